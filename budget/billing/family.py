@@ -25,6 +25,21 @@ class Cost:
     fleeting: int = 0  # the share of `tokens` that is no longer billed once a user message follows
     notes: tuple[str, ...] = ()
 
+    def __add__(self, other: Cost) -> Cost:
+        return Cost(
+            self.tokens + other.tokens,
+            self.margin + other.margin,
+            self.fleeting + other.fleeting,
+            self.notes + other.notes,
+        )
+
+    def until_next_user(self) -> Cost:
+        return Cost(self.tokens, self.margin, self.tokens, self.notes)
+
+    def guessed(self, share: float, *notes: str) -> Cost:
+        """The same, but it may be off by a further `share` of itself."""
+        return Cost(self.tokens, self.margin + share * self.tokens, self.fleeting, self.notes + notes)
+
 
 @dataclass(frozen=True, slots=True)
 class ToolsCost:

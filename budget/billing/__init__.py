@@ -1,0 +1,27 @@
+"""Neutral parts to billed tokens, as each model family frames them; and the limits of known models."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from budget.billing import names
+from budget.billing.claude import Claude
+from budget.billing.family import Cost, Family, ToolsCost
+from budget.billing.gemini import Gemini
+from budget.billing.generic import Generic
+from budget.billing.models import Model, identify
+from budget.billing.openai import OpenAI
+from budget.billing.rulebook import rules_for
+
+if TYPE_CHECKING:
+    from budget.counting import Counter
+
+__all__ = ["Cost", "Family", "Model", "ToolsCost", "family", "identify"]
+
+_FAMILIES = {"openai": OpenAI, "claude": Claude, "gemini": Gemini, "generic": Generic}
+
+
+def family(model: Model, counter: Counter, api: str) -> Family:
+    """The billing rules of `model`, when it is reached through the format `api`."""
+    kind = "generic" if model.family == "open" else model.family
+    return _FAMILIES[kind](rules_for(kind, names.canonical(model.name), api), counter)

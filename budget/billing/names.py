@@ -1,0 +1,64 @@
+"""Model names as people write them, reduced to one spelling."""
+
+from __future__ import annotations
+
+import re
+
+Version = tuple[int, int]
+
+_FAMILIES = {
+    "openai": re.compile(r"gpt-(\d|audio|realtime)|chatgpt-|o\d(-|$)|codex-|computer-use"),
+    "claude": re.compile(r"claude"),
+    "gemini": re.compile(r"gemini"),
+}
+_FINE_TUNE = re.compile(r"(?:^|/)ft:([^:]+)")
+_BEDROCK_VENDOR = re.compile(r"^(?:[a-z-]+\.)+(?=[a-z])")  # "us.anthropic."
+_MAKERS_NAME = re.compile(r"(?<![a-z0-9])(?:claude|gemini|chatgpt-|gpt-(?:\d|audio|realtime)).*")
+_DECORATION = re.compile(
+    r"(?:(?<!claude)-v\d+)?(?::\d+k?)+$"  # Bedrock's revision
+    r"|(?:-v\d+)?@.*"  # Vertex's
+    r"|\.ft-.*"  # an Azure fine-tune
+    r"|:(?:free|beta|thinking|online|nitro|floor|exacto|extended)$"  # a router's variant
+    r"|\[\w+\]$"
+)
+_RELEASE = re.compile(r"(?:-(?:20\d\d-?\d\d-?\d\d|\d\d-20\d\d|\d\d-\d\d|\d{3,4}|latest|preview|exp|v1))+$")
+_GPT_4_TURBO = re.compile(r"^gpt-4-\d{4}-(?:vision-)?preview$")
+_CLAUDE_TIER = re.compile(r"claude-(?:[\d.-]+-)?(?!v\d|latest)([a-z]+)")
+_CLAUDE_VERSION = re.compile(r"-v?(\d\d?)(?:[.-](\d\d?))?(?![\da-z])")
+_VERSION = re.compile(r"(?:claude|gemini|gpt)-(?:[a-z]+-)?(\d\d?)(?:\.(\d\d?))?(?!\d)")
+
+
+def canonical(name: str) -> str:
+    """The maker's own name for a model, without whatever a router, a cloud or a fine-tune has added."""
+    name = name.strip().lower()
+    if tuned := _FINE_TUNE.search(name):
+        name = tuned[1]
+    name = _BEDROCK_VENDOR.sub("", _DECORATION.sub("", name.rpartition("/")[2]))
+    if found := _MAKERS_NAME.search(name):
+        name = re.sub("[ _]", "-", found[0]).replace("gpt-35", "gpt-3.5")
+        name = _GPT_4_TURBO.sub("gpt-4-turbo", name)
+    return _claude(name) if name.startswith("claude") else name.removeprefix("openai:")
+
+
+def family(name: str) -> str:
+    """The family that a canonical name belongs to."""
+    return next((family for family, pattern in _FAMILIES.items() if pattern.match(name)), "generic")
+
+
+def undated(name: str) -> str:
+    """A canonical name without its date or release stage, where all releases are the same model."""
+    return _RELEASE.sub("", name) if family(name) != "generic" else name
+
+
+def version(name: str) -> Version | None:
+    """The generation in a canonical name: (4, 1) for "gpt-4.1-mini"."""
+    found = _VERSION.search(name)
+    return (int(found[1]), int(found[2] or 0)) if found else None
+
+
+def _claude(name: str) -> str:
+    """Claude's tier and version come in either order, with dots or dashes: write "claude-sonnet-4.5"."""
+    tier, number = _CLAUDE_TIER.match(name), _CLAUDE_VERSION.search(name)
+    if not number:
+        return name
+    return "-".join(["claude", *([tier[1]] if tier else []), f"{number[1]}.{number[2] or 0}"])

@@ -1,0 +1,24 @@
+"""How OpenAI models are billed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from budget.billing import schemas, typescript
+from budget.billing.family import Cost, ToolsCost
+from budget.billing.framed import Framed
+from budget.formats.parts import Call, Message, ResponseSchema, Setup, Tool
+
+
+class OpenAI(Framed):
+    def definition(self, tool: Tool) -> Cost:
+        return self.text(typescript.declaration(tool))
+
+    def call(self, call: Call) -> Cost:
+        return self.text(call.name + schemas.compact(schemas.parsed(call.arguments))) + Cost(*self.rules.call)
+
+    def response_schema(self, schema: ResponseSchema) -> Cost:
+        return self.text(schemas.compact(schema.schema))
+
+    def joint(self, messages: Sequence[Message], setup: Setup, tools: ToolsCost) -> int:
+        return 0
