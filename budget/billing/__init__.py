@@ -23,5 +23,10 @@ _FAMILIES = {"openai": OpenAI, "claude": Claude, "gemini": Gemini, "generic": Ge
 
 def family(model: Model, counter: Counter, api: str) -> Family:
     """The billing rules of `model`, when it is reached through the format `api`."""
-    kind = "generic" if model.family == "open" else model.family
-    return _FAMILIES[kind](rules_for(kind, names.canonical(model.name), api), counter)
+    known_as = "" if model.template else names.canonical(model.name)
+    framed = _FAMILIES[model.family](rules_for(model.family, known_as, api), counter)
+    if model.template is None:
+        return framed
+    from budget.billing.templated import Templated
+
+    return Templated(model.template, framed)

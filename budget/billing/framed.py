@@ -76,8 +76,11 @@ class Framed(Family):
 
     def text(self, text: str) -> Cost:
         tokens = self.counter.count(text)
+        return Cost(tokens, self.doubt(tokens))
+
+    def doubt(self, tokens: int) -> float:
         share, scatter = self._doubt
-        return Cost(tokens, share * tokens + scatter * sqrt(tokens))
+        return float(share * tokens + scatter * sqrt(tokens))
 
     def parts(self, parts: Iterable[Part], total: Cost) -> Cost:
         for part in parts:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 
+from budget.billing.chat_template import ChatTemplate
+from budget.billing.schemas import mapping, string
 from budget.counting import hub
 from budget.errors import VocabularyError
 from budget.formats.parts import Object
@@ -14,17 +16,41 @@ _UNSET_LENGTH = 10**9  # transformers writes 1e30 for a tokenizer that states no
 
 def read_window(source: str) -> int | None:
     config = _read_json(source, "config.json")
-    config = config.get("text_config") or config
+    config = mapping(config, "text_config") or config
     sizes = [config.get(key) for key in _WINDOW_KEYS]
     sizes.append(_read_json(source, "tokenizer_config.json").get("model_max_length"))
     return next((size for size in sizes if isinstance(size, int) and 0 < size < _UNSET_LENGTH), None)
 
 
-def _read_json(source: str, filename: str) -> Object:
+def read_template(source: str) -> ChatTemplate | None:
+    config = _read_json(source, "tokenizer_config.json")
+    if default := _read_text(source, "chat_template.jinja"):
+        for_tools = _read_text(source, "additional_chat_templates/tool_use.jinja")
+    else:
+        written = config.get("chat_template") or _read_json(source, "chat_template.json").get("chat_template")
+        entries = written if isinstance(written, list) else [{"name": "default", "template": written}]
+        named = {string(entry, "name"): string(entry, "template") for entry in entries}
+        default, for_tools = named.get("default", ""), named.get("tool_use", "")
+    if not default:
+        return None
+    settings = config if "eos_token" in config else _read_json(source, "special_tokens_map.json") | config
+    tokens = {key: string(settings, key) or string(settings[key], "content") for key in settings}
+    special = {key: token for key, token in tokens.items() if key.endswith("_token") and token}
+    return ChatTemplate(default, for_tools or default, special)
+
+
+def _read_text(source: str, filename: str) -> str:
     path = hub.model_file(source, filename)
     try:
-        value = json.loads(path.read_bytes()) if path else {}
+        return path.read_text(encoding="utf-8-sig") if path else ""
     except (OSError, ValueError) as error:
+        raise VocabularyError(f"cannot read {filename} of {source}: {error}") from error
+
+
+def _read_json(source: str, filename: str) -> Object:
+    try:
+        value = json.loads(_read_text(source, filename) or "{}")
+    except ValueError as error:
         raise VocabularyError(f"cannot read {filename} of {source}: {error}") from error
     if not isinstance(value, dict):
         raise VocabularyError(f"{filename} of {source} is not a JSON object")

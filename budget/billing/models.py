@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from budget.billing import names
 from budget.billing.rulebook import rules_for
+
+if TYPE_CHECKING:
+    from budget.billing.chat_template import ChatTemplate
 
 # Whoever serves open weights chooses their window, so the catalogue holds only on these routes.
 _MAKERS_ROUTES = {"", "bedrock", "deepseek", "mistral", "moonshot", "x-ai", "xai", "zai"}
@@ -18,21 +22,24 @@ _MAKERS_ROUTES = {"", "bedrock", "deepseek", "mistral", "moonshot", "x-ai", "xai
 @dataclass(frozen=True, slots=True)
 class Model:
     name: str  # as given
-    family: str  # "openai", "claude", "gemini", "open" (it brings its own chat template) or "generic"
+    family: str  # "openai", "claude", "gemini" or "generic"
     window: int | None = None  # input plus output
     input_limit: int | None = None  # only where the provider has a separate one
     vocabulary: str | None = None  # a spec for `counting.load`
     estimate: str = "generic"  # the family for `counting.estimate`
     binds_thinking: bool = False  # an edit of the history invalidates the thinking blocks after it
     notes: tuple[str, ...] = ()
+    template: ChatTemplate | None = field(default=None, repr=False, hash=False)  # an open model's own
 
 
 def identify(name: str) -> Model:
     """The model that `name` stands for. Only "hf:owner/repo" or a tokenizer's folder reaches for files."""
     if name.startswith("hf:") or _is_folder(name):
-        from budget.billing.model_files import read_window
+        from budget.billing.model_files import read_template, read_window
 
-        return Model(name, "open", window=read_window(name), vocabulary=name)
+        template = read_template(name)
+        notes = () if template else (f"{name} has no chat template, so its framing is an estimate",)
+        return Model(name, "generic", read_window(name), vocabulary=name, notes=notes, template=template)
     return _hosted(name)
 
 

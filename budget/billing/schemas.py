@@ -44,8 +44,8 @@ def listed(node: Object, key: str) -> list[Json]:
     return value if isinstance(value, list) else []
 
 
-def string(node: Object, key: str) -> str:
-    value = node.get(key)
+def string(node: Json, key: str) -> str:
+    value = node.get(key) if isinstance(node, dict) else None
     return value if isinstance(value, str) else ""
 
 
