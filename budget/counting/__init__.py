@@ -1,0 +1,12 @@
+"""Text to tokens.
+
+Loading a compiled vocabulary takes a few milliseconds, and importing `typing`, `re` or `pathlib` would double
+that. So the modules on that path import anything slow where it is used, or only for type checkers.
+"""
+
+from budget.counting.base import Counter
+from budget.counting.estimates import estimate
+from budget.counting.fit import fit_head, fit_tail
+from budget.counting.specs import load, names_counter
+
+__all__ = ["Counter", "estimate", "fit_head", "fit_tail", "load", "names_counter"]

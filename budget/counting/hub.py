@@ -1,0 +1,67 @@
+"""A model's files, from the Hugging Face hub or from a folder."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from http import HTTPStatus
+from pathlib import Path
+
+from budget.counting import network
+from budget.errors import VocabularyError
+
+
+def model_file(source: str, filename: str) -> Path | None:
+    """A file of "hf:owner/repo" or of a local folder, or None if it has no such file.
+
+    A cached file is used without asking the hub. Raises VocabularyError if the source cannot be reached.
+    """
+    if source.startswith("hf:"):
+        return _hub_file(source.removeprefix("hf:"), filename)
+    folder = Path(source).expanduser()
+    if not folder.is_dir():
+        raise VocabularyError(f"{source} is not a folder")
+    return folder / filename if (folder / filename).is_file() else None
+
+
+def _hub_file(repo: str, filename: str) -> Path | None:
+    import huggingface_hub as hub
+
+    try:
+        cached = hub.try_to_load_from_cache(repo, filename)
+        if cached is not None:
+            return Path(cached) if isinstance(cached, str) else None  # the cache also knows what is absent
+        network.require_online(f"{filename} of hf:{repo}")
+        return _download(repo, filename)
+    except VocabularyError:
+        raise
+    except Exception as error:  # the hub's client raises its HTTP library's errors, and has changed library
+        if _means_no_such_file(error):
+            return None
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise VocabularyError(f"cannot fetch {filename} of hf:{repo}: {cause}") from error
+
+
+def _means_no_such_file(error: Exception) -> bool:
+    """By its status, since mirrors leave out the header from which the client picks an error class."""
+    from huggingface_hub.errors import RepositoryNotFoundError
+
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    return status == HTTPStatus.NOT_FOUND and not isinstance(error, RepositoryNotFoundError)
+
+
+def _download(repo: str, filename: str) -> Path:
+    import huggingface_hub as hub
+    from huggingface_hub.errors import EntryNotFoundError
+    from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+
+    # The download retries a silent hub for minutes, and this does not. The download is what caches an absence.
+    with suppress(EntryNotFoundError):
+        hub.get_hf_file_metadata(hub.hf_hub_url(repo, filename), timeout=network.SILENCE_SECONDS)
+    had_progress_bars = not are_progress_bars_disabled()
+    if had_progress_bars:
+        disable_progress_bars()
+    try:
+        return Path(hub.hf_hub_download(repo, filename))
+    finally:
+        if had_progress_bars and are_progress_bars_disabled():
+            enable_progress_bars()

@@ -1,0 +1,95 @@
+"""A counter in the C engine."""
+
+from __future__ import annotations
+
+import os
+
+from budget.counting._engine import ffi, lib
+from budget.counting.base import LoadedCounter, as_text
+from budget.errors import ConfigError, VocabularyError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from mmap import mmap
+    from typing import Any
+
+    from budget.counting.base import Counts, Texts
+
+_SHARE_SIZE = 1 << 17  # what a thread takes from a batch at a time: enough to outweigh handing over the GIL
+
+
+def kernels() -> list[str]:
+    """The kernels that this processor can run, best first."""
+    names: list[str] = []
+    while name := lib.budget_kernel_name(len(names)):
+        names.append(ffi.string(name).decode())
+    return names
+
+
+def chosen_kernel() -> str:
+    available = kernels()
+    kernel = os.environ.get("BUDGET_KERNEL") or available[0]
+    if kernel not in available:
+        raise ConfigError(f"BUDGET_KERNEL is {kernel!r}, but this processor runs: {', '.join(available)}")
+    return kernel
+
+
+def checked(result: int) -> int:
+    """A result of the engine's, unless it is an error."""
+    if result == lib.BUDGET_NO_MEMORY:
+        raise MemoryError
+    if result == lib.BUDGET_BAD_TABLE:
+        raise VocabularyError("the table is damaged, or is another version's")
+    if result < 0:
+        raise VocabularyError("the vocabulary has over two million tokens, or a token of over 1,024 bytes")
+    return result
+
+
+class NativeCounter(LoadedCounter):
+    """Counts exactly from a compiled table, or estimates from weights."""
+
+    def __init__(self, data: bytes | mmap, *, exact: bool) -> None:
+        kernel = chosen_kernel()
+        self.exact = exact
+        self.backend = f"native-{kernel}"
+        memory = ffi.from_buffer("uint8_t[]" if exact else "int16_t[]", data)
+        opened = ffi.new("budget_counter **")
+        open_counter = lib.budget_open if exact else lib.budget_open_estimate
+        checked(open_counter(memory, len(memory), kernel.encode(), opened))
+        self._handle = ffi.gc(opened[0], lib.budget_close)
+
+        calls: list[Any] = [(self._handle, memory), as_text, "".isascii]
+        checked(lib.bind_fast_calls(self._handle, id(calls)))
+        self._count_one: Callable[[str | bytes], int] = calls[-2]
+        self._count_many: Callable[[Texts], bytearray] = calls[-1]
+        vars(self)["count"] = self._count_one  # spares each call a Python frame
+
+    def count(self, text: str | bytes, /) -> int:
+        return self._count_one(text)
+
+    def _count_all(self, texts: Texts) -> Counts:
+        import numpy as np
+
+        shares = list(_shares(texts))
+        threads = min(len(shares), os.cpu_count() or 1)
+        if threads < 2:
+            return np.frombuffer(self._count_many(texts), np.int64)
+
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(threads) as pool:  # not kept, since a pool does not survive a fork
+            return np.frombuffer(bytearray().join(pool.map(self._count_many, shares)), np.int64)
+
+    def _notes(self) -> bytes:
+        size = ffi.new("size_t *")
+        return bytes(ffi.buffer(lib.budget_notes(self._handle, size), size[0]))
+
+
+def _shares(texts: Texts) -> Iterator[Texts]:
+    start = size = 0
+    for end, text in enumerate(texts, 1):
+        size += len(text) if isinstance(text, str | bytes) else 0
+        if size >= _SHARE_SIZE or end == len(texts):
+            yield texts[start:end]
+            start, size = end, 0

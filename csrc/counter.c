@@ -1,0 +1,109 @@
+// A counter: a model, a kernel, and caches that threads borrow.
+#include <stdlib.h>
+
+#include "estimate.h"
+#include "kernel.h"
+
+enum { MAX_CACHES = 64 };
+
+// A thread takes the first cache that is free, so there are only as many as have ever counted at once. Nobody
+// waits: a lock that a fork leaves held costs the child one cache, and not a deadlock.
+typedef struct {
+    try_lock lock;
+    piece_cache *cache;
+    char own_cache_line[48];
+} cache_holder;
+
+struct budget_counter {
+    const kernel *kernel;
+    model model;
+    cache_holder holders[MAX_CACHES];
+};
+
+static budget_status open_counter(budget_pattern pattern, const char *kernel_name, budget_counter **counter) {
+    const kernel *chosen = kernel_named(kernel_name);
+    if (!chosen) return BUDGET_BAD_KERNEL;
+    *counter = calloc(1, sizeof **counter);
+    if (!*counter) return BUDGET_NO_MEMORY;
+    (*counter)->kernel = chosen;
+    splitter_init(&(*counter)->model.split, pattern);
+    return BUDGET_OK;
+}
+
+budget_status budget_open(const uint8_t *bytes, size_t size, const char *kernel_name,
+                          budget_counter **counter) {
+    if (!is_sound_table(bytes, size)) return BUDGET_BAD_TABLE;
+    table t = view_of(bytes);
+    budget_status status = open_counter((budget_pattern)t.header->pattern, kernel_name, counter);
+    if (status == BUDGET_OK) (*counter)->model.table = t;
+    return status;
+}
+
+budget_status budget_open_estimate(const int16_t *weights, size_t count, const char *kernel_name,
+                                   budget_counter **counter) {
+    if (count != budget_feature_count()) return BUDGET_BAD_TABLE;
+    budget_status status = open_counter(BUDGET_O200K, kernel_name, counter);
+    if (status == BUDGET_OK) (*counter)->model.weights = weights;
+    return status;
+}
+
+void budget_close(budget_counter *counter) {
+    for (size_t i = 0; i < MAX_CACHES; i++)
+        free(counter->holders[i].cache);
+    free(counter);
+}
+
+const uint8_t *budget_notes(const budget_counter *counter, size_t *size) {
+    const table *t = &counter->model.table;
+    *size = t->header ? t->header->notes_size : 0;
+    return t->notes;
+}
+
+static int64_t count_with(const budget_counter *counter, piece_cache **cache, const uint8_t *text,
+                          size_t size) {
+    if (!*cache) {
+        if (!(*cache = malloc(sizeof **cache))) return BUDGET_NO_MEMORY;
+        cache_clear(*cache);
+    }
+    batch pieces;
+    pieces.end = text + size;
+    int64_t total = 0;
+    for (const uint8_t *at = text; at < pieces.end; at = pieces.bounds[pieces.count]) {
+        counter->kernel->split(&counter->model.split, at, &pieces);
+        int64_t cost = counter->kernel->tally(&counter->model, *cache, &pieces);
+        if (cost < 0) return cost;
+        total += cost;
+    }
+    if (!counter->model.weights) return total;
+    return total < COST_PER_TOKEN ? 1 : (total + COST_PER_TOKEN / 2) / COST_PER_TOKEN;
+}
+
+int64_t budget_count(budget_counter *counter, const uint8_t *text, size_t size) {
+    if (size == 0) return 0;
+    for (cache_holder *holder = counter->holders; holder < counter->holders + MAX_CACHES; holder++) {
+        if (!TRY_LOCK(&holder->lock)) continue;
+        int64_t total = count_with(counter, &holder->cache, text, size);
+        UNLOCK(&holder->lock);
+        return total;
+    }
+    piece_cache *spare = NULL;
+    int64_t total = count_with(counter, &spare, text, size);
+    free(spare);
+    return total;
+}
+
+size_t budget_split(const budget_counter *counter, const uint8_t *text, size_t size, size_t *ends) {
+    batch pieces;
+    pieces.end = text + size;
+    size_t count = 0;
+    for (const uint8_t *at = text; at < pieces.end; at = pieces.bounds[pieces.count]) {
+        counter->kernel->split(&counter->model.split, at, &pieces);
+        for (size_t i = 1; i <= pieces.count; i++)
+            ends[count++] = (size_t)(pieces.bounds[i] - text);
+    }
+    return count;
+}
+
+size_t budget_features(const budget_counter *counter, const uint8_t *bytes, size_t size, uint16_t *features) {
+    return size ? list_features(&counter->model.split.classes, bytes, size, features) : 0;
+}

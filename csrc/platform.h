@@ -1,0 +1,83 @@
+// What C11 leaves to the compiler: bit scans, wide products, prefetching, and a lock that MSVC also has.
+#ifndef BUDGET_PLATFORM_H
+#define BUDGET_PLATFORM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "the engine needs a little-endian processor"
+#endif
+
+#if defined(__x86_64__) || defined(_M_X64)
+#define HAS_AVX2_KERNEL
+#elif defined(__aarch64__)
+#define HAS_NEON_KERNEL
+#endif
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#include <intrin.h>
+#define INLINE static __forceinline
+#define PREFETCH(address) ((void)(address))
+
+typedef volatile char try_lock;
+#define TRY_LOCK(lock) (!_InterlockedExchange8(lock, 1))
+#define UNLOCK(lock) _InterlockedExchange8(lock, 0)
+
+INLINE unsigned lowest_bit(uint64_t bits) {
+    unsigned long index;
+    _BitScanForward64(&index, bits);
+    return index;
+}
+
+INLINE unsigned highest_bit(uint64_t bits) {
+    unsigned long index;
+    _BitScanReverse64(&index, bits);
+    return index;
+}
+
+INLINE uint64_t folded_product(uint64_t a, uint64_t b) {
+    return a * b ^ __umulh(a, b);
+}
+#else
+#define INLINE static inline __attribute__((always_inline))
+#define PREFETCH(address) __builtin_prefetch(address)
+
+typedef char try_lock;
+#define TRY_LOCK(lock) (!__atomic_test_and_set(lock, __ATOMIC_ACQUIRE))
+#define UNLOCK(lock) __atomic_clear(lock, __ATOMIC_RELEASE)
+
+INLINE unsigned lowest_bit(uint64_t bits) {
+    return (unsigned)__builtin_ctzll(bits);
+}
+
+INLINE unsigned highest_bit(uint64_t bits) {
+    return 63 ^ (unsigned)__builtin_clzll(bits);
+}
+
+// The two halves of the 128-bit product, xored.
+INLINE uint64_t folded_product(uint64_t a, uint64_t b) {
+    __uint128_t product = (__uint128_t)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+#endif
+
+INLINE uint64_t load64(const uint8_t *bytes) {
+    uint64_t value;
+    memcpy(&value, bytes, sizeof value);
+    return value;
+}
+
+INLINE size_t min_size(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+INLINE size_t max_size(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+#endif

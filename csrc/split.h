@@ -1,0 +1,32 @@
+// The split patterns, as a scanner that reads one character at a time. It is the scalar kernel's splitter,
+// the vector kernels' fall-back, and the reference that they are tested against.
+#ifndef BUDGET_SPLIT_H
+#define BUDGET_SPLIT_H
+
+#include "budget.h"
+#include "unicode.h"
+
+// Every pattern is one of three, with small changes. split.c gives each as a regular expression.
+typedef enum { LIKE_GPT2, LIKE_CL100K, LIKE_O200K } pattern_family;
+
+typedef struct {
+    pattern_family family;
+    size_t max_digits;      // in one piece
+    bool isolates_digits;   // a digit ends the text before it, as far as the pattern can see
+    bool whole_final_space; // white space that ends the text is one piece, line breaks or not
+} split_rules;
+
+typedef struct {
+    split_rules rules;
+    class_table classes;
+} splitter;
+
+void splitter_init(splitter *split, budget_pattern pattern);
+
+// The end of the piece that starts at `at`, which is before `end`.
+const uint8_t *scan_piece(const splitter *split, const uint8_t *at, const uint8_t *end);
+
+// The size of the 's, 't, 'm, 'd, 're, 've or 'll at `at`, or 0.
+size_t contraction_size(const splitter *split, const uint8_t *at, const uint8_t *end);
+
+#endif

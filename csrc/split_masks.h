@@ -1,0 +1,166 @@
+// Finds all the pieces in 64 bytes at once, by bit arithmetic. Part of each vector kernel, which first
+// defines:
+//
+//   window classify_ascii(const uint8_t *bytes)
+//   unsigned count_bits(uint64_t bits)
+//   unsigned trailing_zeros(uint64_t bits)   which allows 0
+//
+// Invariants:
+// - A window begins where a piece does. The patterns never look back, so nothing carries over from the last
+// one.
+// - Whether a piece starts at a byte depends on nothing past the next byte that is not white space. So starts
+//   are trusted up to the last such byte before the window's end, or before the first `hard` byte.
+// - Where that gives no new piece, the scanner takes one.
+#include "kernel.h"
+#include "window.h"
+
+// The runs of `run`, each from its first seed on.
+INLINE uint64_t run_from(uint64_t seeds, uint64_t run) {
+    return (((run + seeds) ^ run) & run) | seeds;
+}
+
+INLINE uint64_t run_starts(uint64_t run) {
+    return run & ~(run << 1);
+}
+
+INLINE uint64_t bits_below(size_t count) {
+    return count < WINDOW ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
+}
+
+INLINE void classify_beyond_ascii(window *w, const class_table *classes, const uint8_t *at,
+                                  const uint8_t *end) {
+    uint64_t by_class[END] = {0};
+    for (uint64_t left = w->beyond_ascii; left;) {
+        unsigned first = lowest_bit(left);
+        character c = read_char(classes, at + first, end);
+        uint64_t bytes = ((UINT64_C(1) << c.size) - 1) << first;
+        by_class[c.kind] |= bytes;
+        w->continuation |= bytes & (bytes - 1);
+        left &= ~bytes;
+    }
+    w->upper |= by_class[UPPER];
+    w->lower |= by_class[LOWER];
+    w->caseless = by_class[CASELESS];
+    w->mark = by_class[MARK];
+    w->hard = by_class[NUMBER] | by_class[BLANK] | by_class[INVALID];
+}
+
+// The first of these apostrophes that begins a contraction.
+INLINE uint64_t first_contraction(const splitter *split, const window *w, uint64_t apostrophes,
+                                  const uint8_t *at, const uint8_t *end) {
+    apostrophes &= (w->upper | w->lower) >> 1 | UINT64_C(1) << (WINDOW - 1);
+    for (; apostrophes; apostrophes &= apostrophes - 1)
+        if (contraction_size(split, at + lowest_bit(apostrophes), end))
+            return apostrophes & (0 - apostrophes);
+    return 0;
+}
+
+INLINE uint64_t digit_starts(uint64_t digit, size_t max_digits) {
+    if (max_digits == 1) return digit;
+    uint64_t starts = run_starts(digit), after_three = digit & digit << 1 & digit << 2 & digit << 3;
+    starts |= starts << 3 & after_three;
+    for (uint64_t later = starts << 3 & after_three & ~starts; later; later = later << 3 & after_three)
+        starts |= later;
+    return starts;
+}
+
+// White space splits after its last line break, and before a last blank that something else follows.
+INLINE uint64_t white_starts(uint64_t white, uint64_t newline) {
+    uint64_t blank = white & ~newline, indents = blank & newline << 1;
+    for (uint64_t breaks = (blank + indents) & newline; breaks; breaks &= breaks - 1)
+        indents ^=
+            UINT64_C(1) << highest_bit(indents & (breaks ^ (breaks - 1))); // it had a line break to come
+    return run_starts(white) | indents | (blank & ~(white >> 1));
+}
+
+INLINE uint64_t gpt2_starts(const split_rules *rules, const window *w) {
+    uint64_t letter = w->upper | w->lower | w->caseless, symbol = ~(letter | w->digit | w->white);
+    uint64_t bodies = (run_starts(letter) | run_starts(symbol) | run_starts(w->digit)) & ~(w->space << 1);
+    uint64_t last_white = w->white & ~(w->white >> 1);
+    if (rules->isolates_digits)
+        return bodies | w->digit | run_starts(w->white) | (last_white & ~(w->digit >> 1));
+    return bodies | run_starts(w->white) | last_white;
+}
+
+// What cl100k and o200k share. `trailing` is what may trail a line break that follows symbols.
+INLINE uint64_t prefixed_starts(const split_rules *rules, const window *w, uint64_t letter,
+                                uint64_t trailing) {
+    uint64_t symbol = ~(letter | w->digit | w->white);
+    uint64_t tails = run_from(w->newline & symbol << 1, trailing);
+    uint64_t symbol_starts = run_starts(symbol & ~tails) & ~(w->space << 1);
+    uint64_t after_prefix = ((symbol_starts << 1) + w->continuation) | (w->white & ~w->newline) << 1;
+    return symbol_starts | (run_starts(letter) & ~after_prefix) | digit_starts(w->digit, rules->max_digits) |
+           white_starts(w->white & ~tails, w->newline & ~tails);
+}
+
+// The piece starts in a window. Adds to w->hard where they may be wrong.
+INLINE uint64_t piece_starts(const splitter *split, pattern_family family, window *w, const uint8_t *at,
+                             const uint8_t *end) {
+    uint64_t letter = w->upper | w->lower | w->caseless, starts;
+    if (family == LIKE_O200K) {
+        letter |= w->mark;
+        starts =
+            prefixed_starts(&split->rules, w, letter, w->newline | w->slash) | (w->upper & w->lower << 1);
+        w->hard |= (w->upper & (w->caseless | w->mark) << 1) | (w->mark & run_starts(letter));
+        w->hard |= first_contraction(split, w, w->apostrophe & letter << 1, at, end);
+    } else {
+        starts = family == LIKE_GPT2 ? gpt2_starts(&split->rules, w)
+                                     : prefixed_starts(&split->rules, w, letter, w->newline);
+        w->hard |= first_contraction(split, w, w->apostrophe & starts, at, end);
+    }
+    return starts;
+}
+
+// The starts that can be trusted, other than the window's own.
+INLINE uint64_t next_starts(const splitter *split, pattern_family family, const uint8_t *at,
+                            const uint8_t *end) {
+    size_t size = (size_t)(end - at);
+    uint8_t padded[WINDOW];
+    if (size < WINDOW) memcpy(memset(padded, 0, WINDOW), at, size);
+    window w = classify_ascii(size < WINDOW ? padded : at);
+    if (w.beyond_ascii) classify_beyond_ascii(&w, &split->classes, at, end);
+    uint64_t starts = piece_starts(split, family, &w, at, end);
+    uint64_t solid = ~w.white & ~w.hard & (w.hard - 1) & bits_below(size);
+    return starts & UINT64_MAX >> (WINDOW - 1 - highest_bit(solid | 1)) & ~UINT64_C(1);
+}
+
+// Writes in groups, past the last start if need be: the batch has slack, and a loop of exact length
+// mispredicts.
+INLINE void write_starts(const uint8_t **bounds, const uint8_t *at, uint64_t starts) {
+    enum { FIRST_GROUP = 16, GROUP = 8 };
+    for (size_t i = 0; i < FIRST_GROUP; i++, starts &= starts - 1)
+        *bounds++ = (const uint8_t *)((uintptr_t)at + trailing_zeros(starts));
+    while (starts)
+        for (size_t i = 0; i < GROUP; i++, starts &= starts - 1)
+            *bounds++ = (const uint8_t *)((uintptr_t)at + trailing_zeros(starts));
+}
+
+INLINE void split_as(const splitter *split, pattern_family family, const uint8_t *at, batch *pieces) {
+    const uint8_t *end = pieces->end;
+    size_t count = 0;
+    pieces->bounds[0] = at;
+    while (at < end && count < BATCH) {
+        uint64_t starts = next_starts(split, family, at, end);
+        if (starts) {
+            write_starts(pieces->bounds + count + 1, at, starts);
+            count += count_bits(starts);
+            at += highest_bit(starts);
+        } else {
+            pieces->bounds[++count] = at = scan_piece(split, at, end);
+        }
+    }
+    pieces->count = count;
+}
+
+static void split_batch(const splitter *split, const uint8_t *at, batch *pieces) {
+    switch (split->rules.family) { // a copy of the loop for each
+    case LIKE_GPT2:
+        split_as(split, LIKE_GPT2, at, pieces);
+        break;
+    case LIKE_CL100K:
+        split_as(split, LIKE_CL100K, at, pieces);
+        break;
+    default:
+        split_as(split, LIKE_O200K, at, pieces);
+    }
+}
