@@ -1,0 +1,104 @@
+"""Typed access to a mirrored request, with errors that name the place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Self
+
+from budget.errors import RequestError
+from budget.formats.mirror import Foreign, is_absent, plain
+from budget.formats.parts import Json, Object, Opaque, Part, Text
+
+
+class Node:
+    """An object in a request. An absent field reads as empty; one of the wrong type is an error."""
+
+    __slots__ = ("fields", "place")
+
+    def __init__(self, value: Json, place: str) -> None:
+        if not isinstance(value, dict):
+            raise wrong_type(place, "an object", value)
+        self.fields: Object = value
+        self.place = place
+
+    def __contains__(self, key: str) -> bool:
+        return self.get(key) is not None
+
+    def get(self, key: str) -> Json:
+        value = self.fields.get(key)
+        return None if type(value) is Foreign and is_absent(value.value) else value
+
+    def first_of(self, *keys: str) -> str:
+        """The first of these spellings that is present, or else the last."""
+        return next((key for key in keys if key in self), keys[-1])
+
+    def at(self, key: str) -> str:
+        return f"{self.place}.{key}" if self.place else key
+
+    def text(self, key: str) -> str:
+        value = self.fields.get(key)
+        if type(value) is str:
+            return value
+        if key in self:
+            raise wrong_type(self.at(key), "a string", value)
+        return ""
+
+    def number(self, key: str) -> int | None:
+        value = self.get(key)
+        if type(value) is float and value.is_integer():
+            return int(value)
+        if value is None or type(value) is int:
+            return value
+        raise wrong_type(self.at(key), "a whole number", value)
+
+    def binary(self, key: str) -> bytes | str | None:
+        """Bytes or their base64; None for anything that would have to be opened, such as a path."""
+        value = self.get(key)
+        return value if isinstance(value, bytes | str) else None
+
+    def json(self, key: str) -> Json:
+        return plain(self.get(key))
+
+    def child(self, key: str) -> Self:
+        value = self.get(key)
+        return type(self)({} if value is None else value, self.at(key))
+
+    def items(self, key: str) -> list[tuple[Json, str]]:
+        """The values of a list, each with its place."""
+        values = self.get(key)
+        if values is None:
+            return []
+        place = self.at(key)
+        if not isinstance(values, list):
+            raise wrong_type(place, "a list", values)
+        return [(value, f"{place}[{index}]") for index, value in enumerate(values)]
+
+    def children(self, key: str) -> list[Self]:
+        return [type(self)(value, place) for value, place in self.items(key)]
+
+    def content(self, key: str, read_block: Callable[[Self], list[Part]]) -> list[Part]:
+        """Content that is written as a string or as a list of blocks."""
+        value = self.get(key)
+        if value is None or type(value) is str:
+            return text_parts(value)
+        if not isinstance(value, list):
+            raise wrong_type(self.at(key), "a string or a list of blocks", value)
+        parts: list[Part] = []
+        for block, place in self.items(key):
+            parts += text_parts(block) if type(block) is str else read_block(type(self)(block, place))
+        return parts
+
+    def opaque(self, kind: str) -> Opaque:
+        value = plain(self.fields)
+        value.pop("cache_control", None)
+        return Opaque(kind or "untyped", value)
+
+
+def text_parts(text: str | None) -> list[Part]:
+    return [Text(text)] if text else []
+
+
+def wrong_type(place: str, expected: str, value: object) -> RequestError:
+    found = value.value if isinstance(value, Foreign) else value
+    kind = "dict" if isinstance(found, dict) else "list" if isinstance(found, list) else type(found).__name__
+    return RequestError(f"{place} must be {expected}, not {'None' if found is None else kind}")

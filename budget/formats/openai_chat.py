@@ -1,0 +1,178 @@
+"""OpenAI's Chat Completions, which most other hosts speak too."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from budget.formats.base import (
+    Format,
+    blocks_of,
+    editable,
+    media_at,
+    read_role,
+    system_prompt,
+    with_thinking,
+)
+from budget.formats.node import Node, text_parts
+from budget.formats.parts import (
+    Call,
+    Json,
+    Media,
+    Message,
+    Object,
+    Part,
+    Reasoning,
+    Result,
+    Role,
+    Setup,
+    ToolSet,
+)
+from budget.formats.tools import make_toolset, read_response_class, read_response_schema, read_tools
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "developer",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_OWN_BLOCKS = ("image_url", "input_audio", "file")
+_MAX_OUTPUT_KEYS = ("max_completion_tokens", "max_tokens")
+_SIGNED_THINKING_KEYS = ("thinking_blocks", "reasoning_details")  # as litellm and OpenRouter carry Claude's
+
+
+class OpenAIChat(Format):
+    api = "openai-chat"
+
+    def owns(self, item: Object) -> bool:
+        if item.get("role") in ("tool", "function") or item.get("tool_calls") or item.get("function_call"):
+            return True
+        return any(block.get("type") in _OWN_BLOCKS for block in blocks_of(item))
+
+    def read_setup(self, settings: Node) -> Setup:
+        setup = Setup(
+            model=settings.text("model"),
+            system=system_prompt(settings.content("system", _read_block)),
+            toolset=_read_toolset(settings),
+            max_output=settings.number(settings.first_of(*_MAX_OUTPUT_KEYS)),
+            effort=settings.text("reasoning_effort"),
+            template_options=settings.json("chat_template_kwargs"),
+            managed_by="context_management" if settings.get("context_management") else "",
+        )
+        if isinstance(settings.get("reasoning"), dict):  # OpenRouter's spelling
+            reasoning = settings.child("reasoning")
+            setup = replace(setup, effort=reasoning.text("effort") or setup.effort)
+            if budget := reasoning.number("max_tokens"):
+                setup = replace(setup, thinking="enabled", thinking_budget=budget)
+        if isinstance(settings.get("thinking"), dict):
+            setup = with_thinking(setup, settings.child("thinking"))
+        return setup
+
+    def read_message(self, item: Json, place: str) -> Message:
+        node = Node(item, place)
+        role = read_role(node, _ROLES)
+        parts = node.content("content", _read_block)
+        if role == "tool":
+            return Message(role, (Result(node.text("tool_call_id"), node.text("name"), tuple(parts)),))
+        if role == "assistant":
+            parts = [*_read_reasoning(node), *parts, *text_parts(node.text("refusal")), *_read_calls(node)]
+            if "audio" in node:
+                parts.append(Media("audio", None))
+        return Message(role, tuple(parts), node.text("name"))
+
+    def with_max_output(self, request: Object, tokens: int) -> Object:
+        return request | {key: tokens for key in _MAX_OUTPUT_KEYS if key in editable(request)}
+
+    def with_results(self, item: Any, texts: Mapping[int, str]) -> Object:
+        fields = editable(item)
+        is_text = isinstance(fields.get("content", ""), str)
+        return fields | {"content": texts[0] if is_text else [{"type": "text", "text": texts[0]}]}
+
+    def without_thinking(self, item: Any) -> Any:
+        return {key: value for key, value in editable(item).items() if key not in _SIGNED_THINKING_KEYS}
+
+
+def _read_toolset(settings: Node) -> ToolSet:
+    schema = read_response_class(settings, "response_format") or read_response_schema(
+        settings.child("response_format").child("json_schema")
+    )
+    key = settings.first_of("function_call", "tool_choice")
+    if isinstance(settings.get(key), dict):
+        choice = settings.child(key)
+        mode = choice.child("allowed_tools").text("mode")
+        forced = choice.child(choice.first_of("custom", "function")).text("name") or choice.text("name")
+    else:
+        mode, forced = settings.text(key), ""
+    tools = read_tools(settings) + read_tools(settings, "functions")
+    return make_toolset(
+        tools, mode, forced, schema, parallel=settings.get("parallel_tool_calls") is not False
+    )
+
+
+def _read_block(block: Node) -> list[Part]:
+    match kind := block.text("type"):
+        case "text" | "refusal":
+            return text_parts(block.text(kind))
+        case "image_url":
+            detail = block.child(kind).text("detail") if isinstance(block.get(kind), dict) else ""
+            return [media_at("image", _unwrap(block, kind, "url"), detail)]
+        case "video_url":
+            return [media_at("video", _unwrap(block, kind, "url"))]
+        case "document_url":
+            return [media_at("document", _unwrap(block, kind, "url"))]
+        case "input_audio":
+            return [Media("audio", _unwrap(block, kind, "data"))]
+        case "file":
+            return [read_file(block.child(kind))]
+        case "thinking":
+            return [Reasoning("".join(map(_text_of, block.content(kind, _read_block))))]
+    return [block.opaque(kind)]
+
+
+def _unwrap(block: Node, key: str, inner: str) -> str:
+    """Hosts differ on whether a block's value is a string or an object around one."""
+    return block.child(key).text(inner) if isinstance(block.get(key), dict) else block.text(key)
+
+
+def _text_of(part: Part) -> str:
+    return getattr(part, "text", "")
+
+
+def read_file(file: Node) -> Media:
+    data = file.text("file_data")
+    is_base64 = data and not data.startswith(("data:", "http:", "https:"))
+    return Media("document", data) if is_base64 else media_at("document", data)
+
+
+def _read_reasoning(node: Node) -> list[Part]:
+    for key in _SIGNED_THINKING_KEYS:
+        if node.fields.get(key):
+            return [
+                Reasoning(
+                    block.text(block.first_of("thinking", "summary", "text")),
+                    block.text(block.first_of("signature", "data")),
+                )
+                for block in node.children(key)
+            ]
+    text = node.text("reasoning_content") or node.text("reasoning")
+    return [Reasoning(text)] if text else []
+
+
+def _read_calls(node: Node) -> list[Part]:
+    parts: list[Part] = []
+    for call in node.children("tool_calls"):
+        if "extra_content" in call:
+            signature = call.child("extra_content").child("google").text("thought_signature")
+            parts += [Reasoning(sealed=signature)] if signature else []
+        parts.append(_read_call(call.text("id"), call.child("custom" if "custom" in call else "function")))
+    if "function_call" in node:
+        parts.append(_read_call("", node.child("function_call")))
+    return parts
+
+
+def _read_call(call_id: str, function: Node) -> Call:
+    arguments = function.json("input" if "input" in function else "arguments")
+    return Call(call_id, function.text("name"), "" if arguments is None else arguments)
