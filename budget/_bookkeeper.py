@@ -1,0 +1,113 @@
+"""From neutral parts to a tally, counting only what has not been counted before."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain
+
+from budget import billing
+from budget._spares import Spares, by_message
+from budget._tally import Entry, Head, Lessons, Row, Tally, add_row
+from budget.billing.family import Cost
+from budget.counting import Counter
+from budget.formats.parts import Message, Setup
+from budget.formats.reading import Reading
+
+_HEADS_KEPT = 8
+
+
+class Bookkeeper:
+    """Nothing here changes unless the whole of a request could be priced."""
+
+    def __init__(self, model: billing.Model, counter: Counter, api: str) -> None:
+        self._model, self._counter, self._api = model, counter, api
+        self.family = billing.family(model, counter, api)
+        self._heads: deque[Head] = deque(maxlen=_HEADS_KEPT)
+        self._spares = Spares()
+
+    def for_api(self, api: str) -> Bookkeeper:
+        if api == self._api:
+            return self
+        other = Bookkeeper(self._model, self._counter, api)
+        other._spares = self._spares
+        return other
+
+    def tally(self, reading: Reading, before: Tally | None) -> Tally:
+        """`before` is the tally of the reading that this one was read against."""
+        lessons, old_rows = (before.lessons, before.rows) if before else (Lessons(), [])
+        head = self._head(reading.setup)
+        kept = reading.unchanged
+        if before and head is before.head:
+            rows = old_rows if kept == len(old_rows) else old_rows[:kept]
+        else:
+            rows, kept = [], 0  # joints depend on the setup
+        displaced = [row.entry for row in old_rows[kept:]]
+        finder = _Finder(displaced, self._spares)
+        so_far = reading.messages[:kept]
+        try:
+            for message in reading.messages[kept:]:
+                so_far.append(message)
+                self._add(rows, so_far, head, lessons, finder.take(message))
+        except BaseException:
+            del rows[kept:]
+            raise
+        if finder.taken:
+            self._spares.remove(finder.taken.difference(displaced))
+        self._spares.age(len(rows) - kept - len(finder.taken))
+        if before and (dropped := [entry for entry in displaced if entry not in finder.taken]):
+            self._spares.add(dropped, before.total)
+        return Tally(head, rows, lessons)
+
+    def extended(self, before: Tally, messages: list[Message]) -> Tally:
+        """The tally of `messages`, which are those of `before` and one more."""
+        self._add(before.rows, messages, before.head, before.lessons, None)
+        self._spares.age(1)
+        return Tally(before.head, before.rows, before.lessons)
+
+    def _add(
+        self, rows: list[Row], messages: list[Message], head: Head, lessons: Lessons, entry: Entry | None
+    ) -> None:
+        family = self.family
+        if entry is None:
+            entry = Entry(messages[-1], family.content(messages[-1]), family)
+        elif entry.counted_by is not family:
+            entry.cost, entry.counted_by = family.content(entry.message), family
+        add_row(rows, entry, family.joint(messages, head.setup, head.tools), lessons)
+
+    def _head(self, setup: Setup) -> Head:
+        heads = self._heads
+        if heads and heads[0].setup is setup:
+            return heads[0]
+        head = next((head for head in heads if head.setup == setup), None)
+        if head:
+            heads.remove(head)
+        else:
+            tools = next((head.tools for head in heads if head.setup.toolset == setup.toolset), None)
+            prompt = next((head.prompt for head in heads if head.setup.system == setup.system), None)
+            prompt = prompt or (self.family.content(setup.system) if setup.system else Cost())
+            head = Head(setup, self.family.frame(setup), prompt, tools or self.family.tools(setup.toolset))
+        heads.appendleft(head)
+        return head
+
+
+class _Finder:
+    """Hands out each known entry once, those of the request before first and in their order."""
+
+    def __init__(self, displaced: list[Entry], spares: Spares) -> None:
+        self._displaced = by_message(displaced)
+        self._spares = spares
+        self._queues: dict[Message, Iterator[Entry]] = {}
+        self.taken: set[Entry] = set()
+
+    def take(self, message: Message) -> Entry | None:
+        if not self._displaced and not self._spares:
+            return None
+        queue = self._queues.get(message)
+        if queue is None:
+            queue = self._queues[message] = chain(
+                self._displaced.get(message, ()), self._spares.matching(message)
+            )
+        if entry := next(queue, None):
+            self.taken.add(entry)
+        return entry
