@@ -1,0 +1,1 @@
+"""What to do about a request that is too large: the guard, clearing, and reading overflow errors."""
