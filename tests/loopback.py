@@ -1,0 +1,431 @@
+"""A provider on loopback that enforces a window: OpenAI's chat and Responses, and Anthropic's Messages.
+
+    with Loopback(window=8_000, script=lambda request: Reply(calls=[("read", {"path": "a"})])) as server:
+        openai.OpenAI(base_url=server.url, api_key="test")
+        anthropic.Anthropic(base_url=server.origin, api_key="test")
+
+It sizes requests with tiktoken and shares no code with the library, so the two disagree a little, as in life.
+"""
+
+import json
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+
+import tiktoken
+
+APIS = {"/v1/chat/completions": "chat", "/v1/responses": "responses", "/v1/messages": "messages"}
+TOKENS_A_MESSAGE = 4
+TOKENS_AN_IMAGE = 255
+
+
+@dataclass
+class Item:
+    """One piece of a history in any of the formats. A call and a result are each an item of their own."""
+
+    role: str  # "system", "user", "assistant", "call" or "result"
+    text: str  # for a call, its arguments
+    call_id: str = ""
+    name: str = ""
+    images: int = 0
+
+
+@dataclass
+class Request:
+    api: str
+    body: dict
+    items: list[Item]
+    tokens: int = 0
+    outcome: str = "answered"  # or "overflow", "invalid", "failed"
+
+    @property
+    def tools(self):
+        return self.body.get("tools") or []
+
+    @property
+    def max_output(self):
+        keys = ("max_completion_tokens", "max_output_tokens", "max_tokens")
+        return next(filter(None, map(self.body.get, keys)), 0)
+
+    @property
+    def text(self):
+        return "\n".join(item.text for item in self.items)
+
+    def texts(self, role):
+        return [item.text for item in self.items if item.role == role]
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    calls: list = field(default_factory=list)  # (name, arguments) pairs
+    stop_reason: str = ""  # in place of the usual one
+
+
+@dataclass
+class Failure:
+    status: int
+    message: str
+    code: str | None = None
+
+
+class Loopback:
+    """`script` takes a `Request` that fits, and returns a string, a `Reply` or a `Failure`.
+
+    A request is billed at `factor` times its size, plus `hidden`. One that is too large gets its provider's
+    error or, with `overflow_stop_reason`, an empty reply that stops for that reason. Any of these may be
+    changed while the server runs. `requests` is everything that it received.
+    """
+
+    def __init__(self, window=128_000, script=None, *, factor=1.0, hidden=0, overflow_stop_reason=""):
+        self.window, self.factor, self.hidden = window, factor, hidden
+        self.script = script or (lambda request: "Done.")
+        self.overflow_stop_reason = overflow_stop_reason
+        self.requests = []
+        self._ids = count(1)
+        self._held = {}  # the history behind each response's id, for `previous_response_id`
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http.provider = self
+        self.origin = f"http://127.0.0.1:{self._http.server_port}"
+        self.url = f"{self.origin}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self._http.serve_forever, args=(0.005,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._http.shutdown()
+        self._http.server_close()
+
+    def with_outcome(self, outcome):
+        return [request for request in self.requests if request.outcome == outcome]
+
+    def answer(self, api, body):
+        """The status, and a body or a list of events."""
+        request = Request(
+            api, body, self._held.get(body.get("previous_response_id"), []) + READERS[api](body)
+        )
+        request.tokens = round(self.factor * _size(request)) + self.hidden
+        self.requests.append(request)
+        reply = self._reply_to(request)
+        if isinstance(reply, Failure):
+            return _failed(request, reply)
+        number = next(self._ids)
+        calls = [
+            Item("call", json.dumps(arguments), f"call_{number}_{nth}", name)
+            for nth, (name, arguments) in enumerate(reply.calls)
+        ]
+        if api == "responses":
+            self._held[f"resp_{number}"] = [item for item in request.items if item.role != "system"] + calls
+        return 200, WRITERS[api](request, reply, calls, number)
+
+    def _reply_to(self, request):
+        if fault := _fault_in(request):
+            request.outcome = "invalid"
+            return Failure(400, fault)
+        if request.tokens + request.max_output > self.window:
+            request.outcome = "overflow"
+            if self.overflow_stop_reason:
+                return Reply(stop_reason=self.overflow_stop_reason)
+            return Failure(400, _overflow_message(request, self.window), "context_length_exceeded")
+        reply = self.script(request)
+        if isinstance(reply, Failure):
+            request.outcome = "failed"
+        return Reply(reply) if isinstance(reply, str) else reply
+
+
+class _Handler(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status, answer = self.server.provider.answer(APIS[self.path.partition("?")[0]], body)
+        is_stream = isinstance(answer, list)
+        data = ("".join(map(_event, answer)) if is_stream else json.dumps(answer)).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "text/event-stream" if is_stream else "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header("x-should-retry", "false")
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+def _event(event):
+    if isinstance(event, str):
+        return f"data: {event}\n\n"
+    return (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+
+
+# Reading requests
+
+
+def _item(role, content, call_id=""):
+    blocks = [{"text": content}] if isinstance(content, str) else content or []
+    text = "\n".join(block["text"] for block in blocks if "text" in block)
+    images = sum("image" in block.get("type", "") for block in blocks)
+    return Item("system" if role == "developer" else role, text, call_id, images=images)
+
+
+def _read_chat(body):
+    items = []
+    for message in body["messages"]:
+        role, calls = message["role"], message.get("tool_calls") or []
+        if role == "tool":
+            items.append(_item("result", message["content"], message["tool_call_id"]))
+        elif message.get("content") or not calls:
+            items.append(_item(role, message.get("content")))
+        items += [
+            Item("call", each["function"]["arguments"], each["id"], each["function"]["name"])
+            for each in calls
+        ]
+    return items
+
+
+def _read_responses(body):
+    items = [_item("system", body["instructions"])] if body.get("instructions") else []
+    given = body["input"]
+    for entry in [{"role": "user", "content": given}] if isinstance(given, str) else given:
+        if entry.get("type") == "function_call":
+            items.append(Item("call", entry["arguments"], entry["call_id"], entry["name"]))
+        elif entry.get("type") == "function_call_output":
+            items.append(_item("result", entry["output"], entry["call_id"]))
+        elif "role" in entry:
+            items.append(_item(entry["role"], entry["content"]))
+    return items
+
+
+def _read_messages(body):
+    items = [_item("system", body["system"])] if body.get("system") else []
+    for message in body["messages"]:
+        content = message["content"]
+        for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+            if block["type"] == "tool_use":
+                items.append(Item("call", json.dumps(block["input"]), block["id"], block["name"]))
+            elif block["type"] == "tool_result":
+                items.append(_item("result", block.get("content"), block["tool_use_id"]))
+            else:
+                items.append(_item(message["role"], [block]))
+    return items
+
+
+def _count(text):
+    return len(tiktoken.get_encoding("o200k_base").encode_ordinary(text))
+
+
+def _size(request):
+    body = request.body
+    schemas = [*request.tools, body.get("response_format"), (body.get("text") or {}).get("format")]
+    history = sum(
+        TOKENS_A_MESSAGE + _count(item.name + item.text) + TOKENS_AN_IMAGE * item.images
+        for item in request.items
+    )
+    return history + sum(_count(" ".join(_strings(schema))) for schema in schemas)
+
+
+def _strings(schema):
+    """Providers bill a schema in a notation of their own, which is terser than its JSON."""
+    if isinstance(schema, dict):
+        yield from schema.get("properties", ())
+        schema = list(schema.values())
+    if isinstance(schema, list):
+        for inner in schema:
+            yield from _strings(inner)
+    elif isinstance(schema, str):
+        yield schema
+
+
+def _fault_in(request):
+    """Why a provider would refuse this history, if it would."""
+    history = [item for item in request.items if item.role != "system"]
+    if not history:
+        return "at least one message is required"
+    if request.api == "messages" and history[0].role != "user":
+        return "the first message must use the user role"
+    waiting, is_answering = [], False
+    for item in history:
+        if item.role == "result":
+            if item.call_id not in waiting:
+                return f"no tool call found for the result with id {item.call_id}"
+            waiting.remove(item.call_id)
+        elif waiting and (is_answering or item.role == "user"):
+            break
+        elif item.role == "call":
+            waiting.append(item.call_id)
+        is_answering = item.role == "result"
+    return f"no result found for the tool call {waiting[0]}" if waiting else ""
+
+
+# Writing answers
+
+
+def _overflow_message(request, window):
+    tokens, output = request.tokens, request.max_output
+    if request.api == "responses":
+        return "Your input exceeds the context window of this model. Please adjust your input and try again."
+    if request.api == "messages" and tokens > window:
+        return f"prompt is too long: {tokens} tokens > {window} maximum"
+    if request.api == "messages":
+        return (
+            f"input length and `max_tokens` exceed context limit: {tokens} + {output} > {window}, "
+            "decrease input length or `max_tokens` and try again"
+        )
+    opening = f"This model's maximum context length is {window} tokens. However,"
+    if not output:
+        return (
+            f"{opening} your messages resulted in {tokens} tokens. Please reduce the length of the messages."
+        )
+    return (
+        f"{opening} you requested {tokens + output} tokens ({tokens} in the messages, {output} in the "
+        "completion). Please reduce the length of the messages or completion."
+    )
+
+
+def _failed(request, failure):
+    kind = "invalid_request_error" if failure.status < 500 else "api_error"
+    error = {"type": kind, "message": failure.message}
+    if request.api == "messages":
+        return failure.status, {"type": "error", "error": error}
+    error |= {"param": None, "code": failure.code}
+    if request.api == "responses" and request.body.get("stream") and request.outcome == "overflow":
+        # A stream of Responses has begun by the time that the overflow is found.
+        started = _response(request, 0, "in_progress", [])
+        failed = started | {"status": "failed", "error": {"code": failure.code, "message": failure.message}}
+        return 200, _numbered(
+            {"type": "response.created", "response": started},
+            {"type": "response.in_progress", "response": started},
+            {"type": "error", "error": error},
+            {"type": "response.failed", "response": failed},
+        )
+    return failure.status, {"error": error}
+
+
+def _halves(text):
+    return list(filter(None, [text[: len(text) // 2], text[len(text) // 2 :]]))
+
+
+def _write_chat(request, reply, calls, number):
+    tool_calls = [
+        {"id": call.call_id, "type": "function", "function": {"name": call.name, "arguments": call.text}}
+        for call in calls
+    ]
+    ending = {"index": 0, "finish_reason": reply.stop_reason or ("tool_calls" if calls else "stop")}
+    output = _count(reply.text)
+    usage = {
+        "prompt_tokens": request.tokens,
+        "completion_tokens": output,
+        "total_tokens": request.tokens + output,
+    }
+    head = {"id": f"chatcmpl-{number}", "created": 1, "model": request.body["model"]}
+    if not request.body.get("stream"):
+        message = {"role": "assistant", "content": reply.text or None} | (
+            {"tool_calls": tool_calls} if calls else {}
+        )
+        return head | {
+            "object": "chat.completion",
+            "choices": [ending | {"message": message}],
+            "usage": usage,
+        }
+    deltas = [{"role": "assistant", "content": ""}, *({"content": half} for half in _halves(reply.text))]
+    deltas += [{"tool_calls": [call | {"index": nth}]} for nth, call in enumerate(tool_calls)]
+    chunks = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
+    chunks.append({"choices": [ending | {"delta": {}}]})
+    if (request.body.get("stream_options") or {}).get("include_usage"):
+        chunks.append({"choices": [], "usage": usage})
+    return [*(head | {"object": "chat.completion.chunk"} | chunk for chunk in chunks), "[DONE]"]
+
+
+def _response(request, number, status, output):
+    return {
+        "id": f"resp_{number}",
+        "object": "response",
+        "created_at": 1,
+        "model": request.body["model"],
+        "status": status,
+        "output": output,
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+    }
+
+
+def _write_responses(request, reply, calls, number):
+    output = [
+        {"type": "function_call", "id": f"fc_{call.call_id}", "call_id": call.call_id, "name": call.name}
+        | {"arguments": call.text, "status": "completed"}
+        for call in calls
+    ]
+    if reply.text:
+        message = {"type": "message", "id": f"msg_{number}", "role": "assistant", "status": "completed"}
+        output.insert(
+            0, message | {"content": [{"type": "output_text", "text": reply.text, "annotations": []}]}
+        )
+    response = _response(request, number, "failed" if reply.stop_reason else "completed", output)
+    if reply.stop_reason:
+        response["error"] = {"code": reply.stop_reason, "message": "The response could not be completed."}
+    response["usage"] = {
+        "input_tokens": request.tokens,
+        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+        "output_tokens": _count(reply.text),
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": request.tokens + _count(reply.text),
+    }
+    if not request.body.get("stream"):
+        return response
+    return _numbered(
+        {"type": "response.created", "response": _response(request, number, "in_progress", [])},
+        *(
+            event | {"output_index": index}
+            for index, item in enumerate(output)
+            for event in _item_events(item)
+        ),
+        {"type": f"response.{response['status']}", "response": response},
+    )
+
+
+def _item_events(item):
+    if item["type"] == "function_call":
+        yield {"type": "response.output_item.added", "item": item | {"arguments": ""}}
+        yield {
+            "type": "response.function_call_arguments.delta",
+            "item_id": item["id"],
+            "delta": item["arguments"],
+        }
+    else:
+        part, place = item["content"][0], {"item_id": item["id"], "content_index": 0}
+        yield {"type": "response.output_item.added", "item": item | {"content": []}}
+        yield place | {"type": "response.content_part.added", "part": part | {"text": ""}}
+        for half in _halves(part["text"]):
+            yield place | {"type": "response.output_text.delta", "delta": half, "logprobs": []}
+        yield place | {"type": "response.output_text.done", "text": part["text"], "logprobs": []}
+        yield place | {"type": "response.content_part.done", "part": part}
+    yield {"type": "response.output_item.done", "item": item}
+
+
+def _numbered(*events):
+    return [event | {"sequence_number": number} for number, event in enumerate(events)]
+
+
+def _write_messages(request, reply, calls, number):
+    content = [{"type": "text", "text": reply.text}] if reply.text else []
+    content += [
+        {"type": "tool_use", "id": call.call_id, "name": call.name, "input": json.loads(call.text)}
+        for call in calls
+    ]
+    return {
+        "id": f"msg_{number}",
+        "type": "message",
+        "role": "assistant",
+        "model": request.body["model"],
+        "content": content,
+        "stop_reason": reply.stop_reason or ("tool_use" if calls else "end_turn"),
+        "stop_sequence": None,
+        "usage": {"input_tokens": request.tokens, "output_tokens": _count(reply.text)},
+    }
+
+
+READERS = {"chat": _read_chat, "responses": _read_responses, "messages": _read_messages}
+WRITERS = {"chat": _write_chat, "responses": _write_responses, "messages": _write_messages}
