@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from budget.billing import names
 from budget.billing.claude import Claude
 from budget.billing.family import Cost, Family, ToolsCost
 from budget.billing.gemini import Gemini
@@ -18,13 +17,17 @@ if TYPE_CHECKING:
 
 __all__ = ["Cost", "Family", "Model", "ToolsCost", "family", "identify"]
 
-_FAMILIES = {"openai": OpenAI, "claude": Claude, "gemini": Gemini, "generic": Generic}
+_FAMILIES: dict[str, type[OpenAI | Claude | Gemini | Generic]] = {
+    "openai": OpenAI,
+    "claude": Claude,
+    "gemini": Gemini,
+    "generic": Generic,
+}
 
 
 def family(model: Model, counter: Counter, api: str) -> Family:
     """The billing rules of `model`, when it is reached through the format `api`."""
-    known_as = "" if model.template else names.canonical(model.name)
-    framed = _FAMILIES[model.family](rules_for(model.family, known_as, api), counter)
+    framed = _FAMILIES[model.family](rules_for(model.family, model.name, api), counter)
     if model.template is None:
         return framed
     from budget.billing.templated import Templated

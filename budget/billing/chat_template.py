@@ -34,14 +34,14 @@ class ChatTemplate:
     def render(self, messages: Sequence[Message], tools: Sequence[Tool] = (), options: Json = None) -> str:
         """The prompt, up to where the model starts to write."""
         source = self.tool_source if tools or any(message.calls for message in messages) else self.source
-        variables = {**self.special_tokens, "documents": None, "add_generation_prompt": True}
+        variables: Object = {**self.special_tokens, "documents": None, "add_generation_prompt": True}
         variables |= options if isinstance(options, dict) else {}
         variables["tools"] = [_definition(tool) for tool in tools] or None
         for parse_arguments in (False, True):  # some templates take a call's arguments only as an object
             turns = [turn for message in messages for turn in _turns(message, source, parse_arguments)]
             try:
                 return _compile(source).render(variables | {"messages": turns})
-            except Exception as error:  # a template is a program, and can fail in any way
+            except Exception as error:  # noqa: BLE001 - a template is a program, and can fail in any way
                 refusal = error
         raise RequestError(f"the model's chat template refuses the request: {refusal}") from refusal
 

@@ -1,26 +1,38 @@
-"""How Generic models are billed."""
+"""Every other model: the framing that most chat templates have, with wide margins."""
 
 from __future__ import annotations
+from typing import Protocol
 
-from collections.abc import Sequence
-
-from budget.billing import schemas
-from budget.billing.family import Cost, ToolsCost
+from budget.billing import schemas, typescript
+from budget.billing.family import Cost
 from budget.billing.framed import Framed
-from budget.formats.parts import Call, Message, ResponseSchema, Setup, Tool
+from budget.billing.rulebook import Rules
+from budget.formats.parts import Call, Reasoning, ResponseSchema, Tool
+
+
+class GenericRules(Rules, Protocol):
+    notation: str  # of tools: "json" or "typescript"
+    schema_margin: float
 
 
 class Generic(Framed):
-    def definition(self, tool: Tool) -> Cost:
-        return self.text(
-            schemas.spaced({"description": tool.description, "name": tool.name, "parameters": tool.schema})
-        )
+    rules: GenericRules
 
-    def call(self, call: Call) -> Cost:
-        return self.text(call.name + schemas.compact(schemas.parsed(call.arguments))) + Cost(*self.rules.call)
+    def definition(self, tool: Tool) -> Cost:
+        function = {"name": tool.name, "description": tool.description, "parameters": tool.schema or {}}
+        written = (
+            typescript.declaration(tool) if self.rules.notation == "typescript" else schemas.spaced(function)
+        )
+        return self.text(written).guessed(self.rules.definition_doubt) + self.rules.definition
 
     def response_schema(self, schema: ResponseSchema) -> Cost:
-        return self.text(schemas.compact(schema.schema))
+        """Most hosts only constrain the sampling with it, and some also show it to the model."""
+        return Cost(0, self.counter.count(schemas.spaced(schema.schema)) + self.rules.schema_margin)
 
-    def joint(self, messages: Sequence[Message], setup: Setup, tools: ToolsCost) -> int:
-        return 0
+    def call(self, call: Call) -> Cost:
+        arguments = call.arguments if isinstance(call.arguments, str) else schemas.spaced(call.arguments)
+        return self.text(call.name) + self.text(arguments) + self.rules.call
+
+    def reasoning(self, reasoning: Reasoning) -> Cost:
+        """Hosts differ on whether they hand it back to the model at all."""
+        return super().reasoning(reasoning).guessed(1)

@@ -23,7 +23,6 @@ logging.getLogger("pypdf").addHandler(logging.NullHandler())  # else its complai
 
 class Pdf(NamedTuple):
     pages: int
-    page_size: Size  # of the first page, in points
     sample: list[str]  # the text of some pages, evenly spread
 
 
@@ -31,7 +30,10 @@ def decode(data: bytes | str) -> bytes:
     """The bytes of a file that may be in base64, of either alphabet and with or without padding."""
     if isinstance(data, bytes):
         return data
-    return binascii.a2b_base64(data.encode("ascii", "ignore").translate(_URL_SAFE) + b"==")
+    try:
+        return binascii.a2b_base64(data.encode("ascii", "ignore").translate(_URL_SAFE) + b"==")
+    except binascii.Error:
+        return data.encode(errors="replace")
 
 
 def image_size(data: bytes | str) -> Size | None:
@@ -47,21 +49,30 @@ def image_size(data: bytes | str) -> Size | None:
         length *= 16
 
 
-def read_pdf(data: bytes | str, with_text: bool) -> Pdf | None:
+def read_pdf(file: bytes, with_text: bool) -> Pdf | None:
+    if b"%PDF-" not in file[:1024]:
+        return None
     from pypdf import PdfReader
 
     with suppress(Exception):
-        pages = PdfReader(io.BytesIO(decode(data))).pages
-        box, step = pages[0].mediabox, -(-len(pages) // _SAMPLED_PAGES)
+        pages = PdfReader(io.BytesIO(file)).pages
+        step = -(-len(pages) // _SAMPLED_PAGES)
         sample = [page.extract_text() for page in pages[::step]] if with_text else []
-        return Pdf(len(pages), (max(1, abs(int(box.width))), max(1, abs(int(box.height)))), sample)
+        return Pdf(len(pages), sample)
     return None
 
 
-def seconds(data: bytes | str) -> float | None:
+def read_text(file: bytes) -> str | None:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(file).best()
+    return None if match is None else str(match)
+
+
+def seconds(file: bytes) -> float | None:
     """The length of a sound or a video."""
     from tinytag import TinyTag
 
     with suppress(Exception):
-        return TinyTag.get(file_obj=io.BytesIO(decode(data)), tags=False).duration or None
+        return TinyTag.get(file_obj=io.BytesIO(file), tags=False).duration or None
     return None

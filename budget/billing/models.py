@@ -51,7 +51,7 @@ def _is_folder(name: str) -> bool:
 def _hosted(name: str) -> Model:
     known_as = names.canonical(name)
     family = names.family(known_as)
-    rules = rules_for(family, known_as)
+    rules = rules_for(family, name)
     listed = family != "generic" or name.lower().rpartition("/")[0] in _MAKERS_ROUTES
     catalogue = _catalogue() if listed else {}
     window, input_limit = catalogue.get(known_as) or catalogue.get(names.undated(known_as)) or (None, None)

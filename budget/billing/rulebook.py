@@ -4,11 +4,12 @@ A file is a list of `[[rules]]` tables, applied from the top, so that a later on
 A table holds for the models that meet all of its conditions:
 
     models   a regular expression, found in the canonical name
+    route    a regular expression, found in the name as it was written
     since    this generation and every later one; a name without a generation counts as the latest
     api      a wire format
 
-Each says in `source` where its figures come from. `generic.toml` explains the keys that all families share,
-and lies under every other file.
+Each says in `source` where its figures come from. A pair of numbers is `[tokens, margin]`, and is read as a
+`Cost`. `common.toml` lies under every other file.
 """
 
 from __future__ import annotations
@@ -18,21 +19,72 @@ import tomllib
 from functools import cache, lru_cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, Protocol
 
 from budget.billing import names
+from budget.billing.family import Cost
 
-Rules: TypeAlias = SimpleNamespace
+_NOT_RULES = ("models", "route", "since", "api", "source")
+
+
+class Rules(Protocol):
+    """The keys that all families have. A doubt is a share of the tokens that is added to the margin."""
+
+    vocabulary: str  # the tiktoken encoding, where the maker publishes one
+    estimate: str
+    binds_thinking: bool
+    own_backends: str  # a pattern for the backends of exact counters that can hold the model's vocabulary
+    exact_text: dict[str, float]  # see `Framed.doubt`
+    estimated_text: dict[str, float]
+    foreign_text: dict[str, float]  # for another model's tokenizer, or the user's own function
+
+    request: Cost
+    message: Cost
+    bills_names: bool  # of messages
+    name: Cost
+    call: Cost
+    result: Cost
+    preamble: Cost  # once, with any tools
+    definition: Cost
+    definition_doubt: float
+    deferral: Cost  # once, with any deferred tools
+    tool_load: Cost
+    builtins: dict[str, tuple[int, int]]  # the provider's own tools, by the start of their type
+    other_builtin: Cost
+    opaque_doubt: float
+    respacing_doubt: float  # of JSON that a server writes out before it renders a chat template
+
+    reasoning: Cost
+    keeps_reasoning: bool  # whether it is still billed after the next user message
+    sealed: dict[str, float]  # from the length of encrypted reasoning, in base64, to tokens
+
+    image: dict[str, dict[str, Any]]  # by the detail asked for, the arguments of `image_tokens`
+    image_doubt: float
+    image_frame: Cost
+    document_frame: Cost
+    page: Cost  # for each page of a PDF, beside its text
+    page_text: bool
+    page_text_doubt: float
+    audio: dict[str, float]
+    video: dict[str, float]
+    remote_file: Cost
 
 
 @lru_cache(maxsize=256)
 def rules_for(family: str, name: str, api: str = "") -> Rules:
-    """The constants of the model with this canonical name. They are shared, so leave them as they are."""
-    merged: dict[str, Any] = {}
-    for table in (*_tables("generic"), *_tables(family)):
-        if _holds(table, name, api):
-            merged |= table
-    return SimpleNamespace(**merged)
+    """The constants of a model. They are shared, so leave them as they are."""
+    known_as, rules = names.canonical(name), SimpleNamespace()
+    version = names.version(known_as)
+    for table in (*_tables("common"), *_tables(family)):
+        if (
+            table.get("api", api) == api
+            and (version is None or version >= tuple(table.get("since", ())))
+            and re.search(table.get("models", ""), known_as)
+            and re.search(table.get("route", ""), name.lower())
+        ):
+            for key in table.keys() - _NOT_RULES:
+                setattr(rules, key, Cost(*table[key]) if isinstance(table[key], list) else table[key])
+    return rules
 
 
 @cache
@@ -40,12 +92,3 @@ def _tables(family: str) -> list[dict[str, Any]]:
     path = Path(__file__).with_name("rules") / f"{family}.toml"
     tables: list[dict[str, Any]] = tomllib.loads(path.read_text(encoding="utf-8"))["rules"]
     return tables
-
-
-def _holds(table: dict[str, Any], name: str, api: str) -> bool:
-    version = names.version(name)
-    return (
-        table.get("api", api) == api
-        and (version is None or version >= tuple(table.get("since", ())))
-        and re.search(table.get("models", ""), name) is not None
-    )

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from budget.formats.parts import Json, Object
 
@@ -27,10 +27,8 @@ def spaced(value: Json, indent: int | None = None) -> str:
 def parsed(arguments: Json) -> Object:
     """A call's arguments as an object, even where the model wrote something else."""
     if isinstance(arguments, str):
-        try:
+        with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments or "{}")
-        except (ValueError, RecursionError):
-            pass
     return arguments if isinstance(arguments, dict) else {"input": arguments} if arguments else {}
 
 
@@ -51,11 +49,11 @@ def string(node: Json, key: str) -> str:
 
 def types(node: Object) -> list[str]:
     kinds = listed(node, "type") or [node.get("type")]
-    return [kind.lower() for kind in kinds if isinstance(kind, str)]
+    return list(dict.fromkeys(kind.lower() for kind in kinds if isinstance(kind, str)))
 
 
 def variants(node: Object) -> list[Json]:
-    return listed(node, "anyOf") or listed(node, "oneOf") or listed(node, "any_of")
+    return listed(node, "anyOf") or listed(node, "oneOf") or listed(node, "allOf")
 
 
 class Walk:

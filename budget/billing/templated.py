@@ -19,7 +19,7 @@ from dataclasses import replace
 
 from budget.billing.chat_template import ChatTemplate
 from budget.billing.family import Cost, Family, ToolsCost
-from budget.billing.framed import Framed
+from budget.billing.framed import Framed, flattened
 from budget.billing.schemas import compact
 from budget.errors import RequestError
 from budget.formats.parts import (
@@ -91,7 +91,8 @@ class Templated(Family):
             before = _LEAD_INS["tool"] if message.results else ()
             tokens = settled = self._beyond_twin(message, before, (_USER,) * _is_system(message))
         cost = replace(self._doubted(tokens, json=bool(message.calls)), fleeting=tokens - settled)
-        return self._generic.parts(_unprinted(message.parts), cost)
+        unprinted = (part for part in flattened(message.parts) if isinstance(part, Media | Opaque | ToolLoad))
+        return self._generic.parts(unprinted, cost)
 
     def joint(self, messages: Sequence[Message], setup: Setup, tools: ToolsCost) -> int:
         if len(messages) <= _OPENING:
@@ -141,8 +142,8 @@ class Templated(Family):
 
     def _doubted(self, tokens: int, json: bool) -> Cost:
         """A server may space JSON in its own way before it renders the template."""
-        margin = 0 if self._generic.counter.exact else self._generic.doubt(max(0, tokens)) + 8
-        return Cost(tokens, margin + json * self._generic.rules.respaced_json * max(0, tokens))
+        size = max(0, tokens)
+        return Cost(tokens, self._generic.doubt(size) + json * self._generic.rules.respacing_doubt * size)
 
     def _remembered(self, key: Hashable, price: Callable[[], Cost]) -> Cost:
         cost = self._prices.get(key)
@@ -180,8 +181,3 @@ def _hollow(text: str, keep_end: bool) -> str:
         return "<think>x</think>x"
     start, end = _LEADING.match(text, 0, _EDGE), keep_end and _TRAILING.search(text[-_EDGE:])
     return f"{start[0] if start else ''}x{end[0] if end else ''}"
-
-
-def _unprinted(parts: Sequence[Part]) -> list[Part]:
-    inner = [item for part in parts if isinstance(part, Result) for item in part.content]
-    return [part for part in (*parts, *inner) if isinstance(part, Media | Opaque | ToolLoad)]

@@ -1,4 +1,12 @@
-"""Tools as OpenAI shows them to its models: TypeScript types, with the descriptions as comments."""
+"""Tools as OpenAI shows them to its models: TypeScript types, with all that is not a type as comments.
+
+// Look up the weather.
+type get_weather = (_: {
+// The city's name
+city: string,
+unit?: "C" | "F", // default: "C"
+}) => any;
+"""
 
 from __future__ import annotations
 
@@ -6,28 +14,35 @@ from budget.billing.schemas import Walk, compact, listed, mapping, string, types
 from budget.formats.parts import Json, Object, Tool
 
 _TYPES = {"string": "string", "integer": "number", "number": "number", "boolean": "boolean", "null": "null"}
+_BOUNDS = ("minimum", "maximum")
 
 
 def declaration(tool: Tool) -> str:
+    """It starts with the end of the one before, since the tokenizer joins that to a comment's slashes."""
     walk = Walk(tool.schema)
     with walk.into(tool.schema) as schema:
-        parameters = f"_: {_object(schema, walk)}" if mapping(schema, "properties") else ""
-    return f"{_comment(tool.description)}type {tool.name} = ({parameters}) => any;\n\n"
+        parameters = f"_: {_heading(schema)}{_object(schema, walk)}" if mapping(schema, "properties") else ""
+    return f";\n\n{_comment(tool.description)}type {tool.name} = ({parameters}) => any"
 
 
 def _comment(text: str) -> str:
     return "".join(f"// {line}\n" for line in map(str.strip, text.splitlines()) if line)
 
 
+def _heading(schema: Object) -> str:
+    bounds = "".join(f"// {key}: {compact(schema[key])}\n" for key in _BOUNDS if key in schema)
+    return _comment(string(schema, "title")) + _comment(string(schema, "description")) + bounds
+
+
 def _object(schema: Object, walk: Walk) -> str:
     required, fields = set(map(str, listed(schema, "required"))), []
     for name, value in mapping(schema, "properties").items():
         with walk.into(value) as field:
-            comment = _comment(string(field, "title")) + _comment(string(field, "description"))
-            fields.append(f"{comment}{name}{'' if name in required else '?'}: {_type(field, walk)}")
-    if any("//" in field for field in fields):
-        return "{\n" + "".join(f"{field},\n" for field in fields) + "}"
-    return "{ " + ", ".join(fields) + " }"
+            typed = f"{_heading(field)}{name}{'' if name in required else '?'}: {_type(field, walk)}"
+            fields.append((typed, f" // default: {compact(field['default'])}" if "default" in field else ""))
+    if any(default or "//" in typed for typed, default in fields):
+        return "{\n" + "".join(f"{typed},{default}\n" for typed, default in fields) + "}"
+    return "{ " + ", ".join(typed for typed, _ in fields) + " }"
 
 
 def _nested(node: Json, walk: Walk) -> str:
@@ -36,11 +51,11 @@ def _nested(node: Json, walk: Walk) -> str:
 
 
 def _type(schema: Object, walk: Walk) -> str:
-    if choices := listed(schema, "enum"):
+    if choices := [schema["const"]] if "const" in schema else listed(schema, "enum"):
         return " | ".join(map(compact, choices))
     if options := variants(schema):
         return " | ".join(_nested(option, walk) for option in options)
-    return " | ".join(_named(kind, schema, walk) for kind in dict.fromkeys(types(schema))) or "any"
+    return " | ".join(_named(kind, schema, walk) for kind in types(schema)) or "any"
 
 
 def _named(kind: str, schema: Object, walk: Walk) -> str:
