@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from budget import counters
-from budget._outputs import Ends, Folder
-from budget._outputs import Output as Output
+from budget._outputs import Ends, Folder, Output
 from budget.counting import Counter, fit_head, fit_tail
 from budget.errors import ConfigError
 

@@ -77,7 +77,7 @@ def _unmet_rule(key: str, value: Any) -> str | None:
 
 
 def load_config(*paths: str | os.PathLike[str], **overrides: Any) -> Config:
-    """Merge the `[compact]` tables of TOML files key by key. Later files win, and `overrides` win over all."""
+    """Merge the `[compact]` tables of TOML files key by key. Later files win, then `overrides`."""
     merged: dict[str, Any] = {}
     for path in (Path(each).expanduser() for each in paths):
         settings = _checked(_read_table(path), str(path))

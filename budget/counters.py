@@ -17,8 +17,8 @@ _unavailable: set[str] = set()  # vocabularies that failed once, and are not wai
 def counter(spec: object) -> counting.Counter:
     """A token counter.
 
-    `spec` is a model's name, a tiktoken encoding or its name, "hf:owner/repo", the path of a tokenizer.json or
-    its folder, a `tokenizers.Tokenizer`, "ctok:MODEL", "estimate", or a function from `str` to `int`.
+    `spec` is a model's name, a tiktoken encoding or its name, "hf:owner/repo", the path of a tokenizer.json
+    or its folder, a `tokenizers.Tokenizer`, "ctok:MODEL", "estimate", or a function from `str` to `int`.
     """
     if isinstance(spec, str) and not counting.names_counter(spec):
         from budget.billing import identify

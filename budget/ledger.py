@@ -10,6 +10,7 @@ from dataclasses import replace
 from budget import _calibration, billing, caps, counters
 from budget._bookkeeper import Bookkeeper
 from budget._limits import Limits, derive_limits, tool_output_max_tokens
+from budget._outputs import Output
 from budget._tally import Tally
 from budget.config import Config
 from budget.counting import Counter
@@ -90,11 +91,11 @@ class Ledger:
         if usage := read_usage(response_or_usage):
             self._observe(usage, sent)
 
-    def cap(self, output: caps.Output) -> caps.Capped:
+    def cap(self, output: Output) -> caps.Capped:
         """`budget.cap` with this model's counter and the config's limits."""
         return caps.cap_each([output], self._cap_limits(), self._counter, self._config.spill_dir)[0]
 
-    def cap_all(self, outputs: Iterable[caps.Output]) -> list[caps.Capped]:
+    def cap_all(self, outputs: Iterable[Output]) -> list[caps.Capped]:
         """Cap parallel results so that together they take at most half the room that compaction can make."""
         if isinstance(outputs, str | bytes):
             raise ConfigError("cap_all takes a list of outputs; for one, use cap")
@@ -168,8 +169,8 @@ class Ledger:
         suspect, self._suspect = self._suspect, None
         if _calibration.is_clipped(tally, billed):
             warnings.warn(
-                f"{self.model} reported {billed:,} input tokens for a request of about {tally.total:,}, so the "
-                "server may have cut the prompt short; check the size of its context",
+                f"{self.model} reported {billed:,} input tokens for a request of about {tally.total:,}, "
+                "so the server may have cut the prompt short; check the size of its context",
                 BudgetWarning,
                 stacklevel=3,
             )

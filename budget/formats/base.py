@@ -20,6 +20,7 @@ class Format(ABC):
     api: ClassVar[str]
     key: ClassVar[str] = "messages"  # where a request keeps its message list
     content_key: ClassVar[str] = "content"
+    tools_without_text: ClassVar[tuple[str, ...]] = ()  # whose results cannot be replaced by text
 
     @abstractmethod
     def owns(self, item: Object) -> bool:

@@ -178,7 +178,8 @@ def _read_part(part: Node) -> list[Part]:
     if (key := part.first_of("inline_data", "file_data")) in part:
         detail = _resolution(part.child("media_resolution").text("level"))
         return [replace(_read_blob(part.child(key)), detail=detail)]
-    return [part.opaque(kind) for kind in part.fields if kind not in _ANNOTATIONS][:1]
+    kind = next((key for key in part.fields if key not in _ANNOTATIONS), None)
+    return [part.opaque(kind)] if kind else []
 
 
 def _read_blob(blob: Node) -> Media:

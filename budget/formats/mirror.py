@@ -10,7 +10,7 @@ import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 from enum import Enum
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeGuard
 
 from budget.errors import RequestError
 from budget.formats.parts import Json
@@ -38,7 +38,7 @@ def fields_of(value: Any) -> Mapping[str, Any] | None:
     return None
 
 
-def is_list_like(value: object) -> bool:
+def is_list_like(value: object) -> TypeGuard[Collection[Any]]:
     return isinstance(value, Collection) and not isinstance(value, str | bytes | bytearray | Mapping | type)
 
 
@@ -56,7 +56,7 @@ class _Fields(dict[str, Any]):
 class _Items(list[Any]):
     """The mirror of a tuple, a deque or a dict's view."""
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         return is_list_like(other) and list.__eq__(self, list(other))
 
 

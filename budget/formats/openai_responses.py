@@ -37,6 +37,7 @@ _ARGUMENT_KEYS = ("input", "action", "actions", "operation", "arguments")
 class OpenAIResponses(Format):
     api = "openai-responses"
     key = "input"
+    tools_without_text = ("computer", "tool_search")
 
     def owns(self, item: Object) -> bool:
         if item.get("type") is not None and "role" not in item:
@@ -98,7 +99,7 @@ class OpenAIResponses(Format):
             return fields | {"output": [editable(output[-1]) | {"stdout": texts[0], "stderr": ""}]}
         if fields["type"] in ("function_call_output", "custom_tool_call_output"):
             return fields | {"output": [{"type": "input_text", "text": texts[0]}]}
-        return fields  # a screenshot or a list of tools has no textual form
+        return fields
 
 
 def _read_toolset(settings: Node) -> ToolSet:

@@ -9,7 +9,7 @@ from typing import Any
 from budget.formats.mirror import is_list_like
 
 _WRAPPERS = ("usage", "usageMetadata", "usage_metadata", "response", "message", "metadata")
-# Each provider's input is the sum of one of these groups. OpenAI's and Gemini's include cached tokens already.
+# The input is the sum of one of these groups. OpenAI's and Gemini's include cached tokens already.
 _INPUT_KEYS = (
     ("prompt_tokens",),
     ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"),

@@ -7,44 +7,57 @@ before and after, and is made again wherever either of them turns up.
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 from budget._tally import Tally
-from budget.caps import spill_path_in
+from budget.config import Config
 from budget.formats.base import Format
 from budget.formats.mirror import mirror
-from budget.formats.parts import Call, Data, Json, Message, Result, Text, ToolLoad
+from budget.formats.parts import Call, Json, Message, Object, ToolLoad
 from budget.ledger import Ledger
+from budget.policy.placeholders import is_cleared, placeholder
 from budget.policy.turns import Answer, answers, has_signed_thinking
+from budget.snapshot import Snapshot
 
-_PLACEHOLDER = re.compile(r"\[cleared to save room: the [\d,]+-token result of [^\n]*\]")
+_Texts: TypeAlias = Mapping[int, str]  # placeholders, by a result's position in its message
 _FRAME_TOKENS = 12  # about what a result costs beyond its text, which clearing does not save
+
+
+class Cleared(NamedTuple):
+    items: list[Any]
+    snapshot: Snapshot
+    results: int
+    spared: int  # results left alone because they had been fetched again
 
 
 @dataclass(slots=True)
 class _Edit:
     forms: tuple[Message, ...]  # the message as the caller first had it, and as each clearing left it
-    texts: Mapping[int, str]  # placeholders by result; none for a message that only loses its thinking
+    texts: _Texts  # empty for a message that only loses its thinking
     seen: Json  # a mirror of what the caller passed last
     replacement: Any
 
+    def adopts(self, wire: Format, items: list[Any], index: int) -> bool:
+        """Whether an item is one of this edit's forms. If so, the edit is based on it from now on."""
+        if self.seen == items[index]:
+            return True
+        if _read(wire, items, index) not in self.forms:
+            return False
+        self.seen, self.replacement = mirror(items[index], ""), _edited(wire, items[index], self.texts)
+        return True
 
-@dataclass(slots=True)
+
 class Clearing:
-    edits: dict[int, _Edit] = field(default_factory=dict)  # by message index
-    cleared_calls: set[str] = field(default_factory=set)
-    spared: int = 0  # results that the latest pass left alone because they had been fetched again
+    def __init__(self) -> None:
+        self.edits: dict[int, _Edit] = {}  # by message index
+        self._cleared_calls: set[str] = set()
 
     def reapply(self, wire: Format, items: list[Any], *, may_have_moved: bool) -> None:
         """Make the earlier edits in `items`, which is the guard's own list."""
-        lost = []
-        for index, edit in list(self.edits.items()):
-            is_there = index < len(items) and (edit.seen == items[index] or _adopt(edit, wire, items, index))
-            if not is_there:
-                lost.append(self.edits.pop(index))
+        gone = [at for at, edit in self.edits.items() if at >= len(items) or not edit.adopts(wire, items, at)]
+        lost = [self.edits.pop(at) for at in gone]
         if lost and may_have_moved:
             self._find_moved(lost, wire, items)
         for index, edit in self.edits.items():
@@ -55,77 +68,111 @@ class Clearing:
         for edit in lost:
             for form in edit.forms:
                 waiting.setdefault(form, []).append(edit)
-        for index in (index for index in range(len(items)) if index not in self.edits):
-            if twins := waiting.get(_read(wire, items, index)):
-                self.edits[index] = edit = twins[0]
-                _adopt(edit, wire, items, index)
-                for form in edit.forms:
-                    waiting[form] = [other for other in waiting[form] if other is not edit]
+        for index in range(len(items)):
+            twins = None if index in self.edits else waiting.get(_read(wire, items, index))
+            if twins and twins[0].adopts(wire, items, index):
+                self.edits[index] = found = twins[0]
+                for form in found.forms:
+                    waiting[form] = [other for other in waiting[form] if other is not found]
+        self.edits = dict(sorted(self.edits.items()))
 
-    def repeated_call(self, tally: Tally) -> Call | None:
-        """A call in the latest response that asks again for what was cleared."""
-        has_seen_response = False
-        for index in reversed(range(tally.length if self.cleared_calls else 0)):
-            message = tally.rows[index].entry.message
-            if has_seen_response and message.role != "assistant":
+    def clear_to(
+        self, goal: int, ledger: Ledger, settings: Object, items: list[Any], last_turn: int
+    ) -> Cleared | None:
+        """Clear the oldest results of the request last measured, if that gets it down to `goal` tokens."""
+        wire, tally = ledger._reading.format, ledger._current(None)
+        found = list(answers(tally.messages()))
+        candidates, spared = _candidates(found, ledger.config, wire, last_turn)
+        excess = tally.total - goal
+        for _ in range(2):  # savings are estimated, so a plan that falls short gets one more try
+            if not (plan := _plan(ledger, tally, candidates, excess)):
                 break
-            has_seen_response = message.role == "assistant"
-            for call in message.calls:
-                if _signature(call) in self.cleared_calls:
-                    return call
+            edits = self._edits_for(plan, ledger, tally, items)
+            edited = [edits[at].replacement if at in edits else item for at, item in enumerate(items)]
+            snapshot = ledger.measure(settings | {wire.key: edited})
+            if snapshot.total <= goal:
+                self.edits = edits
+                gone = (
+                    each for each in found if is_cleared(each.result) or each.nth in plan.get(each.at, ())
+                )
+                self._cleared_calls = {_signature(each.call) for each in gone if each.call}
+                return Cleared(edited, snapshot, sum(map(len, plan.values())), spared)
+            excess += 2 * (snapshot.total - goal)
+            ledger.measure(settings | {wire.key: items})
         return None
 
-    def plan(self, ledger: Ledger, tally: Tally, last_turn: int, excess: int) -> dict[int, dict[int, str]]:
-        """Placeholders for the oldest results that together save `excess` tokens; empty if none do."""
-        chosen: dict[int, dict[int, str]] = {}
-        for answer in self._candidates(ledger, tally.messages(), last_turn):
-            size = _size(ledger, tally, answer)
-            text = _placeholder(answer, size)
-            saving = size - _FRAME_TOKENS - round(tally.lessons.rate * ledger.counter.count(text))
-            if saving > 0:
-                chosen.setdefault(answer.index, {})[answer.nth] = text
-                excess -= saving
-            if excess <= 0:
-                return chosen
-        return {}
-
-    def _candidates(self, ledger: Ledger, messages: Sequence[Message], last_turn: int) -> Iterator[Answer]:
-        config, found = ledger.config, list(answers(messages))
-        cleared: set[str] = set()
-        self.spared = 0
-        for answer in found[: max(len(found) - config.micro_keep_recent, 0)]:
-            signature = _signature(answer.call) if answer.call else ""
-            is_listed = config.compactable_tools is None or _tool_name(answer) in config.compactable_tools
-            if is_cleared(answer.result):
-                cleared.add(signature)
-            elif signature and signature in cleared:
-                self.spared += 1
-            elif is_listed and answer.index < last_turn and _can_be_text(ledger, answer):
-                yield answer
-
-    def with_plan(
-        self, ledger: Ledger, tally: Tally, items: list[Any], plan: Mapping[int, Mapping[int, str]]
-    ) -> Clearing:
-        """The clearing that follows from a plan, which this also carries out on `items`."""
-        wire, messages, edits = ledger._reading.format, tally.messages(), dict(self.edits)
-        changes = dict(plan)
+    def _edits_for(
+        self, plan: dict[int, dict[int, str]], ledger: Ledger, tally: Tally, items: list[Any]
+    ) -> dict[int, _Edit]:
+        wire, messages, edits, items = ledger._reading.format, tally.messages(), dict(self.edits), list(items)
         if ledger._model.binds_thinking:  # a thinking block is valid only after the very prefix it followed
-            changes |= {at: {} for at in range(min(plan), len(items)) if has_signed_thinking(messages[at])}
-        for index, texts in changes.items():
+            plan = {at: {} for at in range(min(plan), len(items)) if has_signed_thinking(messages[at])} | plan
+        for index, texts in plan.items():
             earlier = edits.get(index) or _Edit((messages[index],), {}, mirror(items[index], ""), None)
             items[index] = _edited(wire, items[index], texts)
             forms = (*earlier.forms, _read(wire, items, index))
             edits[index] = _Edit(forms, {**earlier.texts, **texts}, earlier.seen, items[index])
-        calls = {
-            _signature(answer.call)
-            for answer in answers(messages)
-            if answer.call and (is_cleared(answer.result) or answer.nth in plan.get(answer.index, ()))
-        }
-        return Clearing(dict(sorted(edits.items())), calls, self.spared)
+        return dict(sorted(edits.items()))
+
+    def repeated_call(self, tally: Tally) -> Call | None:
+        """A call in the latest response that asks again for what was cleared."""
+        is_in_response = False
+        for index in reversed(range(tally.length if self._cleared_calls else 0)):
+            message = tally.rows[index].entry.message
+            if is_in_response and message.role != "assistant":
+                break
+            is_in_response = message.role == "assistant"
+            for call in message.calls:
+                if _signature(call) in self._cleared_calls:
+                    return call
+        return None
 
 
-def is_cleared(result: Result) -> bool:
-    return len(result.content) == 1 and _PLACEHOLDER.fullmatch(_text_of(result)) is not None
+def _candidates(
+    found: list[Answer], config: Config, wire: Format, last_turn: int
+) -> tuple[list[Answer], int]:
+    """The results that may be cleared, oldest first, and how many are spared for being fetched again."""
+    candidates, spared = [], 0
+    cleared: set[str] = set()
+    for answer in found[: max(len(found) - config.micro_keep_recent, 0)]:
+        signature = _signature(answer.call) if answer.call else ""
+        if is_cleared(answer.result):
+            cleared.add(signature)
+        elif signature and signature in cleared:
+            spared += 1
+        elif answer.at < last_turn and _may_clear(answer, config, wire):  # the model has yet to read the last
+            candidates.append(answer)
+    return candidates, spared
+
+
+def _may_clear(answer: Answer, config: Config, wire: Format) -> bool:
+    is_listed = config.compactable_tools is None or answer.tool in config.compactable_tools
+    loads_tools = any(isinstance(part, ToolLoad) for part in answer.result.content)
+    return is_listed and not loads_tools and answer.tool not in wire.tools_without_text
+
+
+def _plan(ledger: Ledger, tally: Tally, candidates: list[Answer], excess: int) -> dict[int, dict[int, str]]:
+    """Placeholders for the oldest results that together save `excess` tokens; none if all would not."""
+    plan: dict[int, dict[int, str]] = {}
+    if sum(map(tally.price_of, {answer.at for answer in candidates})) < excess:
+        return plan
+    for answer in candidates:
+        tokens = _size(tally, answer)
+        text = placeholder(answer.result, answer.tool, tokens)
+        saving = tokens - _FRAME_TOKENS - round(tally.lessons.rate * ledger.counter.count(text))
+        if saving > 0:
+            plan.setdefault(answer.at, {})[answer.nth] = text
+            excess -= saving
+        if excess <= 0:
+            return plan
+    return {}
+
+
+def _size(tally: Tally, answer: Answer) -> int:
+    entry = tally.rows[answer.at].entry
+    if len(entry.message.parts) == 1:
+        return tally.price_of(answer.at)
+    return round(tally.lessons.rate * entry.counted_by.content(Message("tool", (answer.result,))).tokens)
 
 
 def _read(wire: Format, items: list[Any], index: int) -> Message:
@@ -133,48 +180,8 @@ def _read(wire: Format, items: list[Any], index: int) -> Message:
     return wire.read_message(mirror(items[index], place), place)
 
 
-def _edited(wire: Format, item: Any, texts: Mapping[int, str]) -> Any:
+def _edited(wire: Format, item: Any, texts: _Texts) -> Any:
     return wire.with_results(item, texts) if texts else wire.without_thinking(item)
-
-
-def _adopt(edit: _Edit, wire: Format, items: list[Any], index: int) -> bool:
-    """Base the edit on this item, if it is one of the edit's forms written in some other way."""
-    if _read(wire, items, index) not in edit.forms:
-        return False
-    edit.seen, edit.replacement = mirror(items[index], ""), _edited(wire, items[index], edit.texts)
-    return True
-
-
-def _can_be_text(ledger: Ledger, answer: Answer) -> bool:
-    """Not a result that loads tools, nor the screenshot that a computer call must be answered with."""
-    is_screenshot = ledger._reading.format.api == "openai-responses" and _tool_name(answer) == "computer"
-    return not is_screenshot and not any(isinstance(part, ToolLoad) for part in answer.result.content)
-
-
-def _size(ledger: Ledger, tally: Tally, answer: Answer) -> int:
-    entry = tally.rows[answer.index].entry
-    if len(entry.message.parts) == 1:
-        return tally.price_of(answer.index)
-    return round(tally.lessons.rate * entry.counted_by.content(Message("tool", (answer.result,))).tokens)
-
-
-def _tool_name(answer: Answer) -> str:
-    return answer.call.name if answer.call else answer.result.name
-
-
-def _placeholder(answer: Answer, size: int) -> str:
-    path = spill_path_in(_text_of(answer.result))
-    name = " ".join(_tool_name(answer).split()) or "a tool"
-    return f"[cleared to save room: the {size:,}-token result of {name}{f'; full output: {path}' if path else ''}]"
-
-
-def _text_of(result: Result) -> str:
-    texts = [part.text for part in result.content if isinstance(part, Text)]
-    for value in (part.value for part in result.content if isinstance(part, Data)):
-        texts += [
-            inner for inner in (value.values() if isinstance(value, dict) else ()) if isinstance(inner, str)
-        ]
-    return "\n".join(texts)
 
 
 def _signature(call: Call) -> str:

@@ -19,6 +19,7 @@ _SUMMARY_HEADING = "[Summary of the conversation so far, which replaces its earl
 _OPENING_OMITTED = "[The start of the conversation is too large to include.]"
 _LEAST_TOKENS_A_MESSAGE = 100  # below this, fewer turns tell more than shorter ones
 _FRAME_TOKENS = 20
+_INSTRUCTIONS_SHARE = 0.05  # of the limit: left free beside the old messages, for the summariser's prompt
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,9 @@ class Cut:
     wire: Format
     settings: Object
     before: list[Any]
+    old: list[Any]
     after: list[Any]
+    turns_left_out: int  # of `old`, to make it fit
 
     def with_summary(self, text: str) -> Object:
         if not isinstance(text, str):
@@ -49,23 +52,26 @@ def cut_index(tally: Tally, starts: Sequence[int], keep_tokens: int) -> int:
     return cut
 
 
-def cut_at(
-    ledger: Ledger, tally: Tally, settings: Object, items: list[Any], cut: int
-) -> tuple[Cut, list[Any]]:
-    """The cut, and the old messages. A system message among them stays, and follows the summary."""
-    wire, rows = ledger._reading.format, list(tally)
+def cut_at(index: int, ledger: Ledger, settings: Object, items: list[Any], limit: int) -> Cut:
+    """Cut the request last measured. A system message before the cut stays, and follows the summary."""
+    wire, tally = ledger._reading.format, ledger._current(None)
+    rows = list(tally)
     if ledger._model.binds_thinking:  # a thinking block is valid only after the very prefix it followed
-        signed = [has_signed_thinking(row.entry.message) for row in rows]
+        signed = (has_signed_thinking(row.entry.message) for row in rows)
         items = [
             wire.without_thinking(item) if drop else item for item, drop in zip(items, signed, strict=True)
         ]
-    leading = sum(row.is_leading for row in rows[:cut])
-    staying = [items[at] for at in range(leading, cut) if rows[at].is_system]
-    old = [items[at] for at in range(leading, cut) if not rows[at].is_system]
-    return Cut(wire, settings, items[:leading], staying + items[cut:]), old
+    leading = sum(row.is_leading for row in rows[:index])
+    staying = [items[at] for at in range(leading, index) if rows[at].is_system]
+    old, left_out = [items[at] for at in range(leading, index) if not rows[at].is_system], 0
+    # The summariser may send the overhead too, unless that would leave the messages next to nothing.
+    room = max(limit - (tally.total - tally.conversation), limit // 2) - int(_INSTRUCTIONS_SHARE * limit)
+    if sum(tally.per_message()[:index]) > room:
+        old, left_out = _fitted(ledger, old, int(room / max(tally.lessons.rate, 1)))
+    return Cut(wire, settings, items[:leading], old, staying + items[index:], left_out)
 
 
-def fit_for_summary(ledger: Ledger, old: list[Any], room: int) -> tuple[list[Any], int]:
+def _fitted(ledger: Ledger, old: list[Any], room: int) -> tuple[list[Any], int]:
     """The old messages within `room` tokens as counted, and how many turns had to be left out for that."""
     scratch = Ledger(ledger.model, counter=ledger.counter, api=ledger._reading.format.api)
     tally = scratch.measure(old)._tally

@@ -22,8 +22,10 @@ _FLOOR_PARTS = {
 }
 
 
-def floor_error(snapshot: Snapshot, last_turn: int, limit: int | None, attempts: int) -> ContextOverflowError:
-    """What no compaction can remove is too large. `limit` is None when only the provider's refusal says so."""
+def floor_too_large(
+    snapshot: Snapshot, last_turn: int, limit: int | None, attempts: int
+) -> ContextOverflowError:
+    """`limit` is None when it is only the provider's refusal that says so."""
     sizes = {
         "system": snapshot.system,
         "tools": snapshot.tools,
@@ -45,26 +47,24 @@ def floor_error(snapshot: Snapshot, last_turn: int, limit: int | None, attempts:
     return ContextOverflowError(message, constraint, attempts, snapshot)
 
 
-def unshrunk_error(
-    snapshot: Snapshot, limit: int | None, attempts: int, *, enabled: bool
-) -> ContextOverflowError:
-    if not enabled or not attempts:
-        cause = "compaction is turned off. Shorten the history, or set `enabled` and a `max_failures` above 0"
-    else:
+def not_shrunk(snapshot: Snapshot, limit: int | None, attempts: int) -> ContextOverflowError:
+    if attempts:
         cause = (
             f"{attempts} compactions in a row did not shrink it enough. Ask for shorter summaries, or set "
             "context_window if the real window is smaller"
         )
+    else:
+        cause = "compaction is off. Shorten the history, or set `enabled` and a `max_failures` above 0"
     message = f"{_size(snapshot, limit)} ({snapshot.conversation:,} of them conversation), and {cause}."
     return ContextOverflowError(message, "conversation", attempts, snapshot)
 
 
-def server_history_error(snapshot: Snapshot, attempts: int) -> ContextOverflowError:
+def server_history(snapshot: Snapshot, attempts: int) -> ContextOverflowError:
     setup = snapshot._tally.head.setup
     message = (
         f"{_size(snapshot, None)}. The server {'holds' if setup.continues else 'manages'} the history "
-        f"({setup.managed_by}), so it cannot be rewritten here. Have the server compact it sooner, or send the "
-        f"whole history without {setup.managed_by}."
+        f"({setup.managed_by}), so it cannot be rewritten here. Have the server compact it sooner, or "
+        f"send the whole history without {setup.managed_by}."
     )
     return ContextOverflowError(
         message, "unexplained" if setup.continues else "conversation", attempts, snapshot

@@ -1,69 +1,59 @@
-"""Telling a context overflow from other errors, and reading its figures.
+"""Telling a context overflow from other errors.
 
 Providers reword these often, so nothing here matches a sentence. An error is an overflow when its code says
-so, or when it speaks of the input or the context being too large and not of a rate or of the output. Each
-number then takes its meaning from the words beside it.
+so, or when it says that the input or the context is too large, and is not about a rate, the output or bytes.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from budget.errors import BudgetError
+from budget.policy.overflow_figures import any_of, read_figures
 
 _MAX_CHARACTERS = 4_000  # read from each end of an error, whose middle can only be an echo of the request
-_NEAR = 60  # how many characters beside a number can say what it is
+_TOO_MANY_REQUESTS = 429
 
-_CODE = re.compile(
-    r"context[_-]?(length|window|size|limit)[_-]?(exceeded|error|overflow)|exceeds?[_-]context|context_?overflow"
-    r"|(prompt|input)_too_l(ong|arge)|model_max_prompt_tokens_exceeded|tokens_limit_reached"
+_CODE = any_of(
+    r"context_?(length|window|size|limit)_?(exceeded|overflow)",
+    r"exceeds?_context|context_?overflow",
+    r"(prompt|input)_too_l(ong|arge)",
+    r"max_prompt_tokens_exceeded|tokens_limit_reached",
 )
-_RATE = re.compile(
-    r"rate.?limit|\bper.(min|sec|hour|day|month)|\b[tr]p[md]\b|quota|throttl|credits|too many requests"
-    r"|tokens?/(min|s\b)|please wait|retry after|overloaded"
+_RATE = any_of(
+    r"rate.?limit|too many requests|throttl|overloaded|please wait|retry after",
+    r"\bper.(min|sec|hour|day|week|month)|\b[tr]p[md]\b|tokens?/(min|s\b)|daily|monthly|enqueued",
+    r"quota|credits|billing|balance|usage limit",
 )
-_CONTEXT = re.compile(
-    r"context.?(length|window|size|limit|len\b)|(max(imum)?|model'?s?|available|the) context|max_(model|seq)_len"
-    r"|(prompt|input|sequence|model) length|n_ctx"
+_EXCESS = any_of(
+    r"exceed|overflow|surpass|\bbeyond\b|\bover the\b|\babove\b|超",
+    r"too (long|large|big|many|much|small)|(longer|larger|greater|more|less) than|\d ?(tokens )?>",
+    r"(not|n't) (fit|enough)|out of (room|context)|is full|reached",
+    r"however|\bbut\b|reduce|(must|should) (be|have)|is only",
 )
-_INPUT = re.compile(
-    r"\b(prompt|inputs?|messages|conversation|history)\b|_tokens|\brequest\b|token limit|many tokens"
+_CONTEXT = any_of(
+    r"context.?(length|window|size|limit|len\b)|(max|maximum|model|model's|available|of) context",
+    r"max_(model|seq)_len|n_ctx|上下文",
+    r"(prompt|input|sequence|model|conversation)('s)? (max(imum)? )?length",
 )
-_STRONG_INPUT = re.compile(r"\b(prompt|inputs?|messages|conversation|history)\b[^.]{0,40}(too long|token)")
-_EXCESS = re.compile(
-    r"exceed|overflow|too (long|large|big|many|much)|(longer|larger|greater|more) than|not? fit|n't fit"
-    r"|\bover the\b|\bbeyond\b|surpass|however|\bbut\b|reduce|must (be|have) (<|less|at most)|\d ?>|out of room|is full"
+_NOT_TOKENS = any_of(
+    r"(?<!tokens of )\b(image|file|audio|video|pdf|array|string|description)s?\b[^.]{0,40}(too |exceed)",
+    r"\d ?(bytes|[kmg]i?b)\b|deadline|timed? ?out",
 )
-_OUTPUT = re.compile(
-    r"max(imum)?.?(completion|output|new)?.?tokens\b(?! allowed)|output.?token|response exceeded"
+_INPUT = any_of(
+    r"\b(prompt|inputs?|messages?|conversation|history|context)\b"
+    r"[^.'\"]{0,40}(too (long|large)|\btokens?\b|exceeds? (the )?max(imum)? length)",
+    r"tokens? (in|of) (the )?(request|prompt|input|messages)|length of the (messages|prompt|input)",
+    r"(prompt|input)_tokens",
 )
-_OTHER_SIZE = re.compile(
-    r"\b(image|file|audio|video|pdf|array|string|tool name|description)s?\b[^.]{0,40}(too|exceed)"
-    r"|deadline|timed? ?out|\d ?(bytes|[kmg]i?b)\b"
+_OUTPUT = any_of(
+    r"max(imum)?[ _]?(completion|output|new)?[ _]?tokens",
+    r"(output|completion|budget|thinking)[ _]token|response (exceeded|was)",
 )
-
-_NUMBER = re.compile(r"(?<![\w.#/-])(\d{1,3}(?:,\d{3})+|\d{1,9})(k\b)?(?![\w/-]|\.\d)")
-# The first cue that matches gives a number its role; `before` ends at the number and `after` starts there.
-_CUES = [
-    (role, re.compile(f"(?:{before})\\W*$" if before else ""), re.compile(f"\\W*(?:{after})" if after else ""))
-    for role, before, after in (
-        ("", r"code|status|http|error|value|index|\bby", ""),
-        ("", "", r"draft|characters|chars"),
-        ("output", "", r"(tokens? )?((in|for|of) (the |your )?)?(completion|output|max_tokens|max_new|reserved)"),
-        ("part", "", r"((in|of|from) (the |your )?(text |tool |image )?(messages|prompt|input|functions|tools))"),
-        ("limit", "", r"(tokens? )?(maximum|max|limit|context)\b(?! (is|of|context length is))"),
-        ("input", r"resulted in|(prompt|input|messages?)[^.,]{0,24}(contains?|has|have|too long|count|length|tokens)( of| is| was)?|total length|first|given", ""),
-        ("requested", r"requested( tokens| about| a total of)?|total of", ""),
-        ("output", r"max_?(completion_|output_|new_)?tokens\W*(is|of|is too large)?", ""),
-        ("limit", r"(limit|maximum|max|allowed|context|window|n_ctx|model.len|supports?|<=?|>|less than|at most|up to)[^.,\d]{0,30}", ""),
-        ("input", r"(request|prompt|input|length|got|sent|received|contains?|has|have|used)[^.,\d]{0,16}", ""),
-        ("input", "", r"(input|prompt) tokens|tokens (exceed|>|is )"),
-    )
-]  # fmt: skip
-_COMPARISON = re.compile(r"(?<![\w.])(\d{1,9})(?: tokens)?(?: \+ (\d{1,9}))? ?> ?(\d{1,9})")
+_OUTPUT_ALONE = re.compile(r"(?<!\+ )(?<!plus )(?<!and )max_\w*tokens'? must be")
+_TOKENS = any_of(r"token (limit|count)|many tokens|\d tokens|(total|number of) tokens")
 
 
 @dataclass(frozen=True)
@@ -77,41 +67,10 @@ class Overflow:
 
 def parse_overflow(error: object) -> Overflow | None:
     """Read an SDK's exception, a response body or a message. None unless the context window was exceeded."""
-    if isinstance(error, BudgetError) or getattr(error, "status_code", None) == 429:
+    if isinstance(error, BudgetError) or getattr(error, "status_code", None) == _TOO_MANY_REQUESTS:
         return None
     text = _text_of(error)
-    return _read_figures(text) if _is_overflow(text) else None
-
-
-def _text_of(error: object) -> str:
-    sources = [error]
-    if isinstance(error, BaseException):
-        details = [getattr(error, name, None) for name in ("body", "response", "details")]
-        bodies = [getattr(each, "text", each) if _is_read(each) else each for each in details]
-        sources += [body for body in bodies if isinstance(body, Mapping | str)][:1]
-        sources += [type(error).__name__, error.__cause__ or ""]
-    text = " \n ".join(_ends(_as_string(source)) for source in sources).lower()
-    # Bodies are often JSON inside JSON, so escapes are undone at whatever depth.
-    text = re.sub(r"\\+", r"\\", text).replace("\\u003e", ">").replace("\\u003c", "<").replace("\\n", " ")
-    return " ".join(text.replace("\\", "").replace("`", "").split())
-
-
-def _is_read(response: object) -> bool:
-    """An HTTP response that has been read, so that its text is there without touching the network."""
-    return (
-        getattr(response, "is_stream_consumed", False) is True
-        and getattr(response, "is_closed", False) is True
-    )
-
-
-def _as_string(source: object) -> str:
-    if isinstance(source, bytes):
-        return source.decode(errors="replace")
-    return json.dumps(source, default=str, skipkeys=True) if isinstance(source, dict) else str(source)
-
-
-def _ends(text: str) -> str:
-    return text if len(text) <= 2 * _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]} {text[-_MAX_CHARACTERS:]}"
+    return Overflow(*read_figures(text)) if _is_overflow(text) else None
 
 
 def _is_overflow(text: str) -> bool:
@@ -120,45 +79,40 @@ def _is_overflow(text: str) -> bool:
     if _RATE.search(text) or not _EXCESS.search(text):
         return False
     if _CONTEXT.search(text):
-        return True
-    if _OTHER_SIZE.search(text):
+        return not _OUTPUT_ALONE.search(text)
+    if _NOT_TOKENS.search(text):
         return False
-    if _STRONG_INPUT.search(text):
-        return True
-    return "token" in text and not _OUTPUT.search(text) and bool(_INPUT.search(text))
+    return bool(_INPUT.search(text) or (_TOKENS.search(text) and not _OUTPUT.search(text)))
 
 
-def _read_figures(text: str) -> Overflow:
-    is_lower_bound = "at least" in text
-    if found := _COMPARISON.search(text):
-        size, output, limit = (int(figure or 0) for figure in found.groups())
-        if size + output > limit:
-            return Overflow(limit, size + output, None if is_lower_bound else size)
-    figures = _figures_by_role(text)
-    limit, output = figures.get("limit"), figures.get("output")
-    input_tokens = figures.get("input") or figures.get("part")
-    requested = figures.get("requested") or (input_tokens and input_tokens + (output or 0))
-    if requested and output is not None:
-        input_tokens = requested - output
-    return Overflow(limit, requested, None if is_lower_bound or not input_tokens else input_tokens)
+def _text_of(error: object) -> str:
+    sources = [error]
+    if isinstance(error, BaseException):
+        sources += [_body_of(error), type(error).__name__]
+        if cause := error.__cause__:  # frameworks wrap the SDK's error in their own
+            sources += [cause, _body_of(cause)]
+    text = " ; ".join(_ends(_as_string(source)) for source in sources).lower()
+    # Bodies are often JSON inside JSON, so escapes are undone at whatever depth.
+    text = re.sub(r"\\+", r"\\", text).replace("\\u003e", ">").replace("\\u003c", "<").replace("\\n", " ")
+    return " ".join(text.replace("\\", "").replace("`", "").split())
 
 
-def _figures_by_role(text: str) -> dict[str, int]:
-    """The first figure in each role; but the parts of the input (messages, functions) add up."""
-    figures: dict[str, int] = {}
-    parts: dict[str, int] = {}
-    for number in _NUMBER.finditer(text):
-        value = int(number[1].replace(",", "")) * (1_000 if number[2] else 1)
-        before, after = (
-            text[max(number.start() - _NEAR, 0) : number.start()],
-            text[number.end() : number.end() + _NEAR],
-        )
-        before = before.replace("at least ", "")
-        for role, cue_before, cue_after in _CUES:
-            if cue_before.search(before) and (named := cue_after.match(after)):
-                if role == "part":
-                    parts.setdefault(named[0], value)
-                else:
-                    figures.setdefault(role, value)
-                break
-    return figures | ({"part": sum(parts.values())} if parts else {})
+def _body_of(error: BaseException) -> object:
+    """An SDK's own message may leave out the code, and a plain HTTP client's leaves out everything."""
+    for name in ("body", "details", "response"):
+        if isinstance(body := getattr(error, name, None), dict | str | bytes):
+            return body
+    # httpx and requests keep a body here once it is read; their public attribute might go to the network.
+    return getattr(getattr(error, "response", None), "_content", None) or ""
+
+
+def _as_string(source: object) -> str:
+    if isinstance(source, bytes):
+        return source.decode(errors="replace")
+    if isinstance(source, dict):
+        return json.dumps(source, default=str, skipkeys=True, ensure_ascii=False)
+    return str(source)
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]} {text[-_MAX_CHARACTERS:]}"

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, Literal
 
 from budget.errors import ConfigError
-from budget.policy.clearing import is_cleared
 from budget.policy.compaction import Cut
+from budget.policy.placeholders import is_cleared
 from budget.snapshot import Snapshot
 
 

@@ -9,11 +9,15 @@ from budget.formats.parts import Call, Message, Opaque, Reasoning, Result
 
 
 class Answer(NamedTuple):
-    index: int  # of the message that holds the result
+    at: int  # the index of the message that holds the result
     nth: int  # among that message's results
     result: Result
     call: Call | None  # None for a result whose call is gone
-    call_index: int
+    call_at: int
+
+    @property
+    def tool(self) -> str:
+        return self.call.name if self.call else self.result.name
 
 
 def answers(messages: Sequence[Message]) -> Iterator[Answer]:
@@ -27,10 +31,8 @@ def answers(messages: Sequence[Message]) -> Iterator[Answer]:
         latest += [(index, call) for call in message.calls]
         for nth, result in enumerate(message.results):
             found = next((at for at, (_, call) in enumerate(latest) if _is_answer(result, call)), None)
-            call_index, call = (
-                earlier.pop(result.call_id, (index, None)) if found is None else latest.pop(found)
-            )
-            yield Answer(index, nth, result, call, call_index)
+            call_at, call = earlier.pop(result.call_id, (index, None)) if found is None else latest.pop(found)
+            yield Answer(index, nth, result, call, call_at)
 
 
 def _is_answer(result: Result, call: Call) -> bool:
@@ -46,7 +48,7 @@ def turn_starts(messages: Sequence[Message]) -> list[int]:
     """Where each turn begins. Responses between a call and its late result belong to the call's turn."""
     answered_at = _server_calls(messages)
     for answer in answers(messages):
-        answered_at[answer.call_index] = max(answer.index, answered_at.get(answer.call_index, 0))
+        answered_at[answer.call_at] = max(answer.at, answered_at.get(answer.call_at, 0))
     starts, bound_until = [], -1
     for index in range(len(messages)):
         if index > bound_until and _opens_response(messages, index):
