@@ -1,0 +1,161 @@
+import errno
+import io
+import itertools
+import os
+import re
+import stat
+import tracemalloc
+
+import pytest
+from histories import CHAT, prose
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import budget
+
+LOG = "".join(f"line {n}: {prose(8, n)}\n" for n in range(3_000))
+pieces = st.sampled_from(
+    ["word ", "\n", "\r\n", "\r", "\u2028", "日本", "🧑‍🚀", " " * 40, "a" * 90, "{}", "12345", "\ufffd"]
+)
+texts = st.lists(pieces, max_size=150).map("".join)
+limits = st.fixed_dictionaries(
+    {
+        "max_tokens": st.none() | st.integers(0, 120),
+        "max_bytes": st.none() | st.integers(0, 900),
+        "max_lines": st.none() | st.integers(0, 12),
+        "keep": st.sampled_from(["both", "head", "tail"]),
+        "counter": st.sampled_from(["o200k_base", "estimate", len]),
+    }
+)
+
+
+def holds(text, options):
+    sizes = budget.counter(options["counter"]).count(text), len(text.encode()), len(text.splitlines())
+    bounds = options["max_tokens"], options["max_bytes"], options["max_lines"]
+    return all(bound is None or size <= bound for size, bound in zip(sizes, bounds, strict=True))
+
+
+@settings(max_examples=500)
+@given(texts, limits)
+def test_every_limit_holds_and_what_fits_is_untouched(text, options):
+    capped = budget.cap(text, **options)
+    assert holds(capped.text, options)
+    assert capped.truncated == (not holds(text, options))
+    assert capped.truncated or capped.text == text
+    assert (capped.tokens, capped.original_bytes) == (
+        budget.counter(options["counter"]).count(capped.text),
+        len(text.encode()),
+    )
+    assert budget.cap(capped.text, **options).text == capped.text
+
+
+@given(texts, limits)
+def test_the_marker_accounts_for_every_byte(text, options):
+    found = re.fullmatch(
+        r"(.*)\[\.\.\. ([\d,]+) bytes omitted \.\.\.\](.*)", budget.cap(text, **options).text, re.S
+    )
+    if found:
+        start, end = found[1].removesuffix("\n"), found[3].removeprefix("\n")
+        assert text.startswith(start)
+        assert text.endswith(end)
+        missing = len(text.encode()) - len((start + end).encode())
+        assert missing - int(found[2].replace(",", "")) in (0, 1)  # the line end may be the text's own
+
+
+@given(st.binary(max_size=40), st.integers(1, 400), st.integers(1, 99), limits)
+def test_a_stream_is_capped_like_its_bytes(unit, repeats, chunk, options):
+    data = unit * repeats
+    expected = budget.cap(data, **options)
+    assert holds(expected.text, options)
+    assert budget.cap(io.BytesIO(data), **options) == expected
+    assert budget.cap((data[at : at + chunk] for at in range(0, len(data), chunk)), **options) == expected
+
+
+@pytest.mark.parametrize("keep", ["both", "head", "tail"])
+@pytest.mark.parametrize("text", [LOG, "a" * 90_000, "日本語のテキスト" * 900], ids=["log", "run", "cjk"])
+def test_the_room_is_used(text, keep):
+    assert budget.cap(text, max_tokens=1_000, counter="o200k_base", keep=keep).tokens > 970
+    assert len(budget.cap(text, max_bytes=4_000, keep=keep).text.encode()) > 3_880
+
+
+def test_cuts_fall_on_line_ends():
+    kept = budget.cap(LOG, max_tokens=300).text.splitlines()
+    assert len(set(kept) - set(LOG.splitlines())) == 1
+    assert len(budget.cap(LOG, max_lines=21).text.splitlines()) == 21
+
+
+def test_tokenizing_follows_the_cap():
+    seen = []
+    budget.cap(LOG * 100, max_tokens=100, counter=lambda text: seen.append(len(text)) or len(text) // 4)
+    assert max(seen) < 5_000
+
+
+def test_a_stream_takes_constant_memory():
+    budget.counter("estimate")
+    tracemalloc.start()
+    capped = budget.cap(itertools.repeat(LOG.encode(), 1_000), max_tokens=1_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert capped.original_bytes == 1_000 * len(LOG)
+    assert peak < 3_000_000
+
+
+@pytest.mark.parametrize("wrap", [bytes, io.BytesIO])
+def test_the_whole_output_is_spilled_for_its_owner_alone(tmp_path, wrap):
+    data = b"\xff" + LOG.encode()
+    capped = budget.cap(wrap(data), max_bytes=1_000, spill_dir=tmp_path / "new" / "{}")
+    assert capped.path.read_bytes() == data
+    assert f"full output: {capped.path} " in capped.text
+    assert stat.S_IMODE(capped.path.stat().st_mode) == 0o600
+
+
+def test_what_fits_is_not_spilled(tmp_path):
+    assert budget.cap(io.BytesIO(b"short"), max_bytes=100, spill_dir=tmp_path).path is None
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_unwritable_folder_promises_no_file(tmp_path):
+    (tmp_path / "taken").touch()
+    with pytest.warns(budget.BudgetWarning, match="not saved"):
+        assert budget.cap(LOG, max_bytes=500, spill_dir=tmp_path / "taken") == budget.cap(LOG, max_bytes=500)
+
+
+def test_a_full_disk_promises_no_file_and_leaves_none(tmp_path, monkeypatch):
+    class Filling(io.FileIO):
+        def write(self, data):
+            if self.tell():
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            return super().write(data)
+
+    monkeypatch.setattr(os, "fdopen", Filling)
+    with pytest.warns(budget.BudgetWarning, match="No space left"):
+        capped = budget.cap([LOG, LOG, LOG], max_bytes=500, spill_dir=tmp_path)
+    assert capped == budget.cap(LOG * 3, max_bytes=500)
+    assert not list(tmp_path.iterdir())
+
+
+def test_half_a_surrogate_pair_is_replaced():
+    assert budget.cap("ok \ud83d").text == "ok \ufffd"
+
+
+@pytest.mark.parametrize(
+    ("output", "options", "named"),
+    [
+        ({"a": 1}, {}, "dict"),
+        ([1], {}, "int"),
+        ("", {"max_lines": -1}, "max_lines"),
+        ("", {"keep": "all"}, "keep"),
+    ],
+)
+def test_bad_arguments_are_named(output, options, named):
+    with pytest.raises(budget.ConfigError, match=named):
+        budget.cap(output, **options)
+
+
+def test_parallel_results_share_half_the_room_and_spill_once(tmp_path):
+    ledger = budget.Ledger("gpt-4o", context_window=32_000, config=budget.Config(spill_dir=tmp_path))
+    half = (28_000 - ledger.measure(CHAT.request(system=prose(4_000))).overhead) // 2
+    capped = ledger.cap_all(["short", *(io.BytesIO(LOG.encode()) for _ in range(6))])
+    assert capped[0].text == "short"
+    assert 0.97 * half < sum(each.tokens for each in capped) <= half
+    assert [path.read_text() for path in tmp_path.iterdir()] == [LOG] * 6
