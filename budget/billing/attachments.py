@@ -11,6 +11,7 @@ from budget.billing.rulebook import Rules
 from budget.formats.parts import Media
 
 _TYPICAL_IMAGE, _SMALL_IMAGE, _LARGE_IMAGE = (1024, 768), (256, 256), (2048, 1536)
+_LARGEST_RECORDED = 768  # px; past this, the rules rest on the providers' guides alone
 _BYTES_A_SECOND = {"audio": 16_000, "video": 250_000}  # typical, for a file that states no length
 _BYTES_A_TOKEN = 20  # likewise, for a compressed document
 
@@ -23,36 +24,35 @@ def attachment(part: Media, rules: Rules, text: Callable[[str], Cost]) -> Cost:
             Cost(notes=(f"a remote {part.kind} cannot be seen, so its size is a guess",)) + rules.remote_file
         )
     if part.kind == "document":
-        return _document(media.decode(part.data), rules, text)
+        return _document(media.decode(part.data), part.mime, rules, text) + rules.document_frame
     return _recording(media.decode(part.data), part.kind, rules)
 
 
 def _image(part: Media, rules: Rules) -> Cost:
     rule = rules.image.get(part.detail) or rules.image["auto"]
     if size := part.data and media.image_size(part.data):
-        return Cost(image_tokens(size, **rule)).guessed(rules.image_doubt) + rules.image_frame
+        doubt = rules.large_image_doubt if max(size) > _LARGEST_RECORDED else rules.image_doubt
+        return Cost(image_tokens(size, **rule)).guessed(doubt) + rules.image_frame
     typical, small, large = (
         image_tokens(size, **rule) for size in (_TYPICAL_IMAGE, _SMALL_IMAGE, _LARGE_IMAGE)
     )
     note = f"{'an unreadable' if part.data else 'a remote'} image is priced as one of typical size"
     guess = Cost(typical, max(abs(typical - small), abs(large - typical)))
-    return guess.guessed(rules.image_doubt, note) + rules.image_frame
+    return guess.guessed(rules.large_image_doubt, note) + rules.image_frame
 
 
-def _document(file: bytes, rules: Rules, text: Callable[[str], Cost]) -> Cost:
-    frame = rules.document_frame
-    if pdf := media.read_pdf(file, with_text=rules.page_text):
-        tokens, margin = rules.page.tokens, rules.page.margin
-        sampled = sum(text(page).tokens for page in pdf.sample) / max(1, len(pdf.sample))
-        words = Cost(round(sampled * pdf.pages)).guessed(rules.page_text_doubt)
-        notes = ("a PDF is an estimate from its pages",) if margin or rules.page_text else ()
-        return frame + words + Cost(tokens * pdf.pages, margin * pdf.pages, notes=notes)
-    if (plain := media.read_text(file)) is not None:
-        return frame + text(plain)
+def _document(file: bytes, mime: str, rules: Rules, text: Callable[[str], Cost]) -> Cost:
+    if b"%PDF-" in file[:1024] or mime == "application/pdf":
+        if pdf := media.read_pdf(file, with_text=rules.page_text):
+            sampled = sum(text(page).tokens for page in pdf.sample) / max(1, len(pdf.sample))
+            words = Cost(round(sampled * pdf.pages)).guessed(
+                rules.page_text_doubt, "a PDF is priced by its pages"
+            )
+            return words + Cost(rules.page.tokens * pdf.pages, rules.page.margin * pdf.pages)
+    elif (plain := media.read_text(file)) is not None:
+        return text(plain)
     guess = Cost(len(file) // _BYTES_A_TOKEN) + rules.page
-    return frame + guess.guessed(
-        1, "a document that is neither text nor a readable PDF is priced by its size"
-    )
+    return guess.guessed(1, "a document that is neither text nor a readable PDF is priced by its size")
 
 
 def _recording(file: bytes, kind: str, rules: Rules) -> Cost:

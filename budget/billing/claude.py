@@ -19,6 +19,7 @@ class ClaudeRules(Rules, Protocol):
     system: int  # for a system prompt without tools
     enabled_thinking: Cost
     adaptive_thinking: Cost
+    effort_enables_thinking: bool
     argument: Cost
     error: Cost
     parallel: Cost  # once, and
@@ -35,8 +36,12 @@ class Claude(Framed):
 
     def frame(self, setup: Setup) -> Cost:
         rules, cost = self.rules, super().frame(setup)
-        if setup.thinking in ("enabled", "adaptive"):
-            cost += rules.enabled_thinking if setup.thinking == "enabled" else rules.adaptive_thinking
+        if setup.thinking == "enabled" or (
+            setup.effort not in ("", "none") and rules.effort_enables_thinking
+        ):
+            cost += rules.enabled_thinking
+        elif setup.thinking == "adaptive" and setup.toolset.choice in ("auto", "none"):
+            cost += rules.adaptive_thinking
         return cost + Cost(self._system_frame(setup)) if setup.system else cost
 
     def definition(self, tool: Tool) -> Cost:
@@ -52,10 +57,10 @@ class Claude(Framed):
         return named + serial + self.rules.preamble_any
 
     def response_schema(self, schema: ResponseSchema) -> Cost:
-        return self.text(schemas.spaced(schema.schema, indent=2)) + self.rules.schema
+        return self.text(schemas.indented(schema.schema)) + self.rules.schema
 
     def opening(self, message: Message) -> Cost:
-        cost = super().opening(message)
+        cost = self.rules.message
         if message.role == "assistant" and len(calls := message.calls) > 1:
             for call in calls:  # several results are told apart by name
                 cost += self.text(call.name) + self.rules.parallel_call
@@ -63,10 +68,10 @@ class Claude(Framed):
         return cost
 
     def call(self, call: Call) -> Cost:
-        cost = self.text(call.name) + self.rules.call
+        cost = self.text(call.name, plus=self.rules.call)
         for key, value in schemas.parsed(call.arguments).items():
             written = value if isinstance(value, str) else schemas.spaced(value)
-            cost += self.text(str(key)) + self.text(written) + self.rules.argument
+            cost = self.text(str(key), written, plus=cost + self.rules.argument)
         return cost
 
     def result(self, result: Result) -> Cost:

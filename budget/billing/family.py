@@ -14,24 +14,20 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import add
+from typing import NamedTuple
 
 from budget.formats.parts import Message, Setup, ToolSet
 
 
-@dataclass(frozen=True, slots=True)
-class Cost:
+class Cost(NamedTuple):
     tokens: int = 0
     margin: float = 0.0  # the margins of a request's parts add up to its own
     fleeting: int = 0  # the share of `tokens` that is no longer billed once a user message follows
     notes: tuple[str, ...] = ()
 
-    def __add__(self, other: Cost) -> Cost:
-        return Cost(
-            self.tokens + other.tokens,
-            self.margin + other.margin,
-            self.fleeting + other.fleeting,
-            self.notes + other.notes,
-        )
+    def __add__(self, other: Cost) -> Cost:  # type: ignore[override]
+        return Cost._make(map(add, self, other))
 
     def until_next_user(self) -> Cost:
         return Cost(self.tokens, self.margin, self.tokens, self.notes)
@@ -41,9 +37,12 @@ class Cost:
         return Cost(self.tokens, self.margin + share * self.tokens, self.fleeting, self.notes + notes)
 
 
+FREE = Cost()
+
+
 @dataclass(frozen=True, slots=True)
 class ToolsCost:
-    cost: Cost = Cost()
+    cost: Cost = FREE
     per_tool: Mapping[str, int] = field(default_factory=dict)  # 0 for a deferred tool
     deferred: Mapping[str, int] = field(default_factory=dict)  # what each costs once it is referenced
 

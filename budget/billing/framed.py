@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from math import sqrt
 
 from budget.billing.attachments import attachment
-from budget.billing.family import Cost, Family, ToolsCost
+from budget.billing.family import FREE, Cost, Family, ToolsCost
 from budget.billing.rulebook import Rules
 from budget.billing.schemas import compact
 from budget.counting import Counter, estimate
@@ -103,7 +103,7 @@ class Framed(Family):
 
     def parts(self, parts: Iterable[Part], total: Cost) -> Cost:
         for part in parts:
-            total += self.text(part.text) if type(part) is Text else self.part(part)
+            total = self.text(part.text, plus=total) if type(part) is Text else total + self.part(part)
         return total
 
     def part(self, part: Part) -> Cost:
@@ -111,7 +111,7 @@ class Framed(Family):
             case Result():
                 return self.result(part)
             case Call():
-                return self.call(part)
+                return self._call(part)
             case Reasoning():
                 return self.reasoning(part)
             case Text():
@@ -124,6 +124,12 @@ class Framed(Family):
                 return (self.definition(part.tool) if part.tool else Cost()) + self.rules.tool_load
             case Opaque():
                 return self.opaque(part)
+
+    def _call(self, call: Call) -> Cost:
+        try:
+            return self.call(call)
+        except RecursionError:  # a string of arguments may nest deeper than a request can
+            return self.text(call.name, str(call.arguments), plus=self.rules.call)
 
     def result(self, result: Result) -> Cost:
         return self.parts(result.content, self.rules.result)
@@ -155,9 +161,12 @@ class Framed(Family):
             self.rules.opaque_doubt, f"a block of the kind {block.kind} is priced by its size"
         )
 
-    def text(self, text: str) -> Cost:
-        tokens = self.counter.count(text)
-        return Cost(tokens, self.doubt(tokens))
+    def text(self, *texts: str, plus: Cost = FREE) -> Cost:
+        """Texts that are tokenized apart. `plus` saves the hot path a sum."""
+        tokens = 0
+        for text in texts:
+            tokens += self.counter.count(text)
+        return Cost(plus.tokens + tokens, plus.margin + self.doubt(tokens), plus.fleeting, plus.notes)
 
     def doubt(self, tokens: int) -> float:
         """How far the counter may be off: a bias that grows with the text, and a scatter that evens out."""

@@ -61,5 +61,4 @@ class Gemini(Framed):
         return sum(resized) - self.parts(images, Cost()).tokens
 
     def _written(self, text: str) -> Cost:
-        tokens = sum(map(self.counter.count, text.replace(QUOTE, BREAK).split(BREAK)))
-        return Cost(tokens + text.count(QUOTE), self.doubt(tokens))
+        return self.text(*text.replace(QUOTE, BREAK).split(BREAK), plus=Cost(text.count(QUOTE)))

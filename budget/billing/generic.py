@@ -1,6 +1,7 @@
 """Every other model: the framing that most chat templates have, with wide margins."""
 
 from __future__ import annotations
+
 from typing import Protocol
 
 from budget.billing import schemas, typescript
@@ -31,7 +32,7 @@ class Generic(Framed):
 
     def call(self, call: Call) -> Cost:
         arguments = call.arguments if isinstance(call.arguments, str) else schemas.spaced(call.arguments)
-        return self.text(call.name) + self.text(arguments) + self.rules.call
+        return self.text(call.name, arguments, plus=self.rules.call)
 
     def reasoning(self, reasoning: Reasoning) -> Cost:
         """Hosts differ on whether they hand it back to the model at all."""

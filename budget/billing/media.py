@@ -1,7 +1,6 @@
 """What can be read from an attached file: an image's size, a PDF's pages, a recording's length.
 
-Each reader returns None for a file that is missing or damaged. The libraries raise errors of many kinds on
-such files, and none of them is the caller's fault, so all are caught.
+Each reader returns None for a file that is damaged, or of another kind.
 """
 
 from __future__ import annotations
@@ -9,7 +8,10 @@ from __future__ import annotations
 import binascii
 import io
 import logging
-from contextlib import suppress
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 Size = tuple[int, int]
@@ -17,13 +19,26 @@ Size = tuple[int, int]
 _HEADER_CHARACTERS = 4096  # of base64; enough for any image but a JPEG with metadata, or a WebP
 _SAMPLED_PAGES = 8  # extracting text takes some 20 ms a page
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
-
-logging.getLogger("pypdf").addHandler(logging.NullHandler())  # else its complaints go to standard error
+_IMAGE_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")  # what providers take; Pillow would try dozens more
+_QUIET = threading.Lock()  # warning filters and log levels belong to the whole process
 
 
 class Pdf(NamedTuple):
     pages: int
     sample: list[str]  # the text of some pages, evenly spread
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The libraries raise, warn and log in many ways about a damaged file, and a note says it better."""
+    logger = logging.getLogger("pypdf")
+    with _QUIET, warnings.catch_warnings(action="ignore"), suppress(Exception):
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
+            yield
+        finally:
+            logger.setLevel(level)
 
 
 def decode(data: bytes | str) -> bytes:
@@ -42,7 +57,7 @@ def image_size(data: bytes | str) -> Size | None:
 
     length = _HEADER_CHARACTERS
     while True:
-        with suppress(Exception), Image.open(io.BytesIO(decode(data[:length]))) as image:
+        with _quietly(), Image.open(io.BytesIO(decode(data[:length])), formats=_IMAGE_FORMATS) as image:
             return image.size
         if length >= len(data):
             return None
@@ -50,11 +65,9 @@ def image_size(data: bytes | str) -> Size | None:
 
 
 def read_pdf(file: bytes, with_text: bool) -> Pdf | None:
-    if b"%PDF-" not in file[:1024]:
-        return None
     from pypdf import PdfReader
 
-    with suppress(Exception):
+    with _quietly():
         pages = PdfReader(io.BytesIO(file)).pages
         step = -(-len(pages) // _SAMPLED_PAGES)
         sample = [page.extract_text() for page in pages[::step]] if with_text else []
@@ -73,6 +86,6 @@ def seconds(file: bytes) -> float | None:
     """The length of a sound or a video."""
     from tinytag import TinyTag
 
-    with suppress(Exception):
+    with _quietly():
         return TinyTag.get(file_obj=io.BytesIO(file), tags=False).duration or None
     return None

@@ -34,17 +34,22 @@ class Model:
 
 def identify(name: str) -> Model:
     """The model that `name` stands for. Only "hf:owner/repo" or a tokenizer's folder reaches for files."""
-    if name.startswith("hf:") or _is_folder(name):
-        from budget.billing.model_files import read_template, read_window
-
-        template = read_template(name)
-        notes = () if template else (f"{name} has no chat template, so its framing is an estimate",)
-        return Model(name, "generic", read_window(name), vocabulary=name, notes=notes, template=template)
+    if name.startswith("hf:"):
+        return _on_hub(name)
+    if name and os.path.isfile(os.path.join(os.path.expanduser(name), "tokenizer.json")):
+        return _open_model(name)
     return _hosted(name)
 
 
-def _is_folder(name: str) -> bool:
-    return os.path.isfile(os.path.join(os.path.expanduser(name), "tokenizer.json")) and bool(name)
+def _open_model(source: str) -> Model:
+    from budget.billing.model_files import read_template, read_window
+
+    template = read_template(source)
+    notes = () if template else (f"{source} has no chat template, so its framing is an estimate",)
+    return Model(source, "generic", read_window(source), vocabulary=source, notes=notes, template=template)
+
+
+_on_hub = lru_cache(maxsize=16)(_open_model)  # a folder is read each time, since its files may change
 
 
 @lru_cache(maxsize=256)

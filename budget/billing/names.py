@@ -14,6 +14,7 @@ _FAMILIES = {
 _FINE_TUNE = re.compile(r"(?:^|/)ft:([^:]+)")
 _BEDROCK_VENDOR = re.compile(r"^(?:[a-z-]+\.)+(?=[a-z])")  # "us.anthropic."
 _MAKERS_NAME = re.compile(r"(?<![a-z0-9])(?:claude|gemini|chatgpt-|gpt-(?:\d|audio|realtime)).*")
+_BEFORE_O_SERIES = re.compile(r"^[a-z_-]+[:-](?=o\d(?:-|$))")  # "azure:"
 _DECORATION = re.compile(
     r"(?:(?<!claude)-v\d+)?(?::\d+k?)+$"  # Bedrock's revision
     r"|(?:-v\d+)?@.*"  # Vertex's
@@ -23,6 +24,7 @@ _DECORATION = re.compile(
 )
 _RELEASE = re.compile(r"(?:-(?:20\d\d-?\d\d-?\d\d|\d\d-20\d\d|\d\d-\d\d|\d{3,4}|latest|preview|exp|v1))+$")
 _GPT_4_TURBO = re.compile(r"^gpt-4-\d{4}-(?:vision-)?preview$")
+_DASHED_VERSION = re.compile(r"^((?:gpt|gemini)-\d)-(?=\d(?:-|$))")
 _CLAUDE_TIER = re.compile(r"claude-(?:[\d.-]+-)?(?!v\d|latest)([a-z]+)")
 _CLAUDE_VERSION = re.compile(r"-v?(\d\d?)(?:[.-](\d\d?))?(?![\da-z])")
 _VERSION = re.compile(r"(?:claude|gemini|gpt)-(?:[a-z]+-)?(\d\d?)(?:\.(\d\d?))?(?!\d)")
@@ -36,8 +38,8 @@ def canonical(name: str) -> str:
     name = _BEDROCK_VENDOR.sub("", _DECORATION.sub("", name.rpartition("/")[2]))
     if found := _MAKERS_NAME.search(name):
         name = re.sub("[ _]", "-", found[0]).replace("gpt-35", "gpt-3.5")
-        name = _GPT_4_TURBO.sub("gpt-4-turbo", name)
-    return _claude(name) if name.startswith("claude") else name.removeprefix("openai:")
+        name = _DASHED_VERSION.sub(r"\1.", _GPT_4_TURBO.sub("gpt-4-turbo", name))
+    return _claude(name) if name.startswith("claude") else _BEFORE_O_SERIES.sub("", name)
 
 
 def family(name: str) -> str:

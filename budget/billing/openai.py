@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Protocol
 
 from budget.billing import schemas, typescript
-from budget.billing.family import Cost
-from budget.billing.framed import Framed
+from budget.billing.family import FREE, Cost
+from budget.billing.framed import Framed, flattened
 from budget.billing.rulebook import Rules
 from budget.formats.parts import Call, Json, Message, Reasoning, ResponseSchema, Setup, Text, Tool, ToolSet
 
 _UNBILLED_KEYWORDS = frozenset(
-    ("required", "additionalProperties", "$schema", "format", "minimum", "maximum")
+    ("required", "additionalProperties", "$schema", "format", "minimum", "maximum", "minItems", "maxItems")
 )
 _NAME_TABLES = ("properties", "$defs", "definitions")
 
@@ -25,6 +23,8 @@ class OpenAIRules(Rules, Protocol):
     second_call: int  # parallel calls are wrapped in one
     further_call: int
     parallel_margin: float
+    lists_results: bool  # whether their results are one JSON list, without the tools' names
+    grammar: Cost  # beside that of a custom tool
     first_comment: int  # when the first tool has a description
     forced: Cost
     names_forced: bool  # whether the forced tool's name is billed too
@@ -32,6 +32,7 @@ class OpenAIRules(Rules, Protocol):
     shared_system: int  # where the tools and the schema join a system message
     schema: Cost
     schema_beside_tools: int
+    relay_margin: float  # of the preamble, behind a router
     held_reasoning: Cost  # sent by its id
 
 
@@ -39,11 +40,15 @@ class OpenAI(Framed):
     rules: OpenAIRules
 
     def definition(self, tool: Tool) -> Cost:
-        return self.text(typescript.declaration(tool)).guessed(self.rules.definition_doubt)
+        cost = self.text(typescript.declaration(tool)).guessed(self.rules.definition_doubt)
+        grammar = schemas.string(schemas.mapping(tool.schema, "grammar") or tool.schema, "definition")
+        return cost + self.text(grammar) + self.rules.grammar if grammar else cost
 
     def preamble(self, toolset: ToolSet) -> Cost:
         rules, first = self.rules, toolset.tools[0]
-        cost = super().preamble(toolset) + Cost(rules.first_comment * bool(first.description))
+        cost = super().preamble(toolset) + Cost(
+            rules.first_comment * bool(first.description), rules.relay_margin
+        )
         is_only_choice = rules.any_forces_one and toolset.choice == "any" and len(toolset.tools) == 1
         if toolset.forced or is_only_choice:
             cost += rules.forced + self.text((toolset.forced or first.name) * rules.names_forced)
@@ -57,23 +62,26 @@ class OpenAI(Framed):
 
     def opening(self, message: Message) -> Cost:
         """What a model says and the calls that it makes are messages of their own, and reasoning is none."""
-        rules, cost = self.rules, Cost()
+        rules = self.rules
         if message.role != "assistant":
-            return super().opening(message)
-        calls = len(message.calls)
-        if not message.parts or not all(isinstance(part, Call | Reasoning) for part in message.parts):
-            cost += rules.reply
-        if calls > 1:
-            cost += Cost(rules.second_call + rules.further_call * (calls - 2), rules.parallel_margin * calls)
-        return cost
+            return rules.message
+        calls = message.calls
+        only_calls = len(calls) == len(message.parts) > 0
+        is_silent = only_calls or {type(part) for part in message.parts} - {Call} == {Reasoning}
+        cost = FREE if is_silent else rules.reply
+        if len(calls) < 2:
+            return cost
+        names = sum(self.counter.count(call.name) for call in calls) if rules.lists_results else 0
+        wrapper = rules.second_call + rules.further_call * (len(calls) - 2)
+        return cost + Cost(wrapper - names, rules.parallel_margin * len(calls))
 
     def call(self, call: Call) -> Cost:
-        arguments, name = call.arguments, self.text(call.name)  # the result repeats the name
-        if self.rules.compacts_arguments and isinstance(arguments, str):
-            with suppress(ValueError, RecursionError):
-                arguments = schemas.compact(json.loads(arguments))
-        written = arguments if isinstance(arguments, str) else schemas.compact(arguments)
-        return self.text(written) + name + name + self.rules.call
+        arguments = call.arguments
+        if not isinstance(arguments, str):
+            arguments = schemas.compact(arguments)
+        elif self.rules.compacts_arguments:
+            arguments = schemas.without_spaces(arguments)
+        return self.text(arguments, call.name, call.name, plus=self.rules.call)  # the result repeats the name
 
     def reasoning(self, reasoning: Reasoning) -> Cost:
         if len(reasoning.sealed) > self.rules.sealed["envelope"]:
@@ -82,18 +90,23 @@ class OpenAI(Framed):
         return self.while_replayed(self.text(reasoning.text) + self.rules.held_reasoning).guessed(1, note)
 
     def seam(self, messages: Sequence[Message], setup: Setup) -> int:
-        last, toolset = messages[-1], setup.toolset
+        last, rules = messages[-1], self.rules
         if len(messages) == 1:
-            is_shared = last.role in ("system", "developer") and (toolset.tools or toolset.response_schema)
-            return (
-                self.rules.shared_system + _ends_in_word(last)
-                if is_shared and self.rules.shared_system
-                else 0
-            )
-        if last.role == messages[-2].role == "assistant" and last.calls and messages[-2].calls:
-            is_second = len(messages) < 3 or not messages[-3].calls
-            return self.rules.second_call if is_second else self.rules.further_call
+            has_tools = setup.toolset.tools or setup.toolset.response_schema
+            is_shared = rules.shared_system and has_tools and last.role in ("system", "developer")
+            return rules.shared_system + _ends_in_word(last) if is_shared else 0
+        before = messages[-2]
+        if last.role == "tool" and rules.lists_results and (before.role == "tool" or len(before.calls) > 1):
+            return _escapes(last)
+        if last.role == before.role == "assistant" and last.calls and before.calls:
+            return rules.further_call if len(messages) > 2 and messages[-3].calls else rules.second_call
         return 0
+
+
+def _escapes(message: Message) -> int:
+    """About what a result gains as a JSON string. It is not counted again, since a joint must be cheap."""
+    texts = [part.text for part in flattened(message.parts) if isinstance(part, Text)]
+    return sum(text.count("\n") + text.count('"') // 2 for text in texts)
 
 
 def _ends_in_word(message: Message) -> bool:

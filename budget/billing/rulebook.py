@@ -60,6 +60,7 @@ class Rules(Protocol):
 
     image: dict[str, dict[str, Any]]  # by the detail asked for, the arguments of `image_tokens`
     image_doubt: float
+    large_image_doubt: float
     image_frame: Cost
     document_frame: Cost
     page: Cost  # for each page of a PDF, beside its text

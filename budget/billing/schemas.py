@@ -8,27 +8,35 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from budget.formats.parts import Json, Object
 
 _MAX_DEPTH = 48
-_MAX_EXPANSIONS = 16  # of each definition, which keeps the output linear in the schema's size
+_MAX_EXPANSIONS = 32  # of each definition, which keeps the output linear in the schema's size
+
+compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
+spaced = json.JSONEncoder(ensure_ascii=False, default=str).encode
+indented = json.JSONEncoder(ensure_ascii=False, indent=2, default=str).encode
 
 
-def compact(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
-
-
-def spaced(value: Json, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent, default=str)
+def without_spaces(written: str) -> str:
+    """JSON without the white space between its values. Anything else is left as it is."""
+    if not written.startswith("{") or (": " not in written and ", " not in written and "\n" not in written):
+        return written
+    try:
+        return compact(json.loads(written))
+    except (ValueError, RecursionError):
+        return written
 
 
 def parsed(arguments: Json) -> Object:
     """A call's arguments as an object, even where the model wrote something else."""
     if isinstance(arguments, str):
-        with suppress(ValueError, RecursionError):
+        try:
             arguments = json.loads(arguments or "{}")
+        except (ValueError, RecursionError):
+            return {"input": arguments}
     return arguments if isinstance(arguments, dict) else {"input": arguments} if arguments else {}
 
 
@@ -61,18 +69,18 @@ class Walk:
 
     def __init__(self, root: Json) -> None:
         self._root = root
-        self._open: list[str] = []
-        self._expansions: Counter[str] = Counter()
+        self._open: list[int] = []  # for each level, the identity of the definition that it expands
+        self._expansions: Counter[int] = Counter()
 
     @contextmanager
     def into(self, node: Json) -> Iterator[Object]:
         """`node` as an object, with its reference followed. What cannot be followed is left empty."""
         node = node if isinstance(node, dict) and len(self._open) < _MAX_DEPTH else {}
-        reference = string(node, "$ref")
-        if reference and reference not in self._open and self._expansions[reference] < _MAX_EXPANSIONS:
-            self._expansions[reference] += 1
-            node = self._target(reference) | node
-        self._open.append(reference)
+        target = self._target(node["$ref"]) if string(node, "$ref") else None
+        if target and id(target) not in self._open and self._expansions[id(target)] < _MAX_EXPANSIONS:
+            self._expansions[id(target)] += 1
+            node = target | node
+        self._open.append(id(target or None))
         yield node
         self._open.pop()
 

@@ -15,7 +15,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from budget.billing.chat_template import ChatTemplate
 from budget.billing.family import Cost, Family, ToolsCost
@@ -90,7 +89,7 @@ class Templated(Family):
         else:
             before = _LEAD_INS["tool"] if message.results else ()
             tokens = settled = self._beyond_twin(message, before, (_USER,) * _is_system(message))
-        cost = replace(self._doubted(tokens, json=bool(message.calls)), fleeting=tokens - settled)
+        cost = self._doubted(tokens, json=bool(message.calls)) + Cost(fleeting=tokens - settled)
         unprinted = (part for part in flattened(message.parts) if isinstance(part, Media | Opaque | ToolLoad))
         return self._generic.parts(unprinted, cost)
 

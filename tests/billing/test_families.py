@@ -1,0 +1,247 @@
+"""How each family frames messages, tools, calls and reasoning."""
+
+import json
+import pickle
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import budget
+from budget import billing
+from budget.billing import typescript
+from budget.billing.gemini_notations import NOTATIONS, QUOTE
+from budget.formats.parts import Call, Message, Opaque, Reasoning, ResponseSchema, Tool, ToolSet
+
+MODELS = ["gpt-4o", "claude-opus-4-7", "gemini-2.0-flash", "gemini-2.5-pro", "gemini-3-flash", "gpt-oss", "x"]
+HELLO = {"role": "user", "content": "Hello"}
+WEATHER = Tool(
+    "weather",
+    "Look it up.\n\n  Quickly.",
+    {
+        "type": "object",
+        "properties": {
+            "city": {"type": "string", "description": "Its name"},
+            "unit": {"type": "string", "enum": ["C", "F"], "default": "C"},
+        },
+        "required": ["city"],
+    },
+)
+
+
+def family(model, api="openai-chat", counter=None):
+    return billing.family(billing.identify(model), budget.counter(counter or model), api)
+
+
+def measure(model, messages, **settings):
+    return budget.Ledger(model).measure({"messages": messages, **settings})
+
+
+def function(name, **fields):
+    return {"type": "function", "function": {"name": name, **fields}}
+
+
+def exchange(*results):
+    calls = [{"id": f"c{n}"} | function("read", arguments="{}") for n in range(len(results))]
+    replies = [{"role": "tool", "tool_call_id": f"c{n}", "content": text} for n, text in enumerate(results)]
+    return [{"role": "assistant", "tool_calls": calls}, *replies]
+
+
+@pytest.mark.parametrize(("model", "total"), [("gpt-4o", 8), ("gpt-4", 8), ("gpt-5", 7), ("o3", 7)])
+def test_openai_frames_a_message(model, total):
+    assert measure(model, [HELLO]).total == total
+
+
+def test_openai_writes_tools_as_typescript():
+    assert typescript.declaration(WEATHER) == (
+        ";\n\n// Look it up.\n// Quickly.\ntype weather = (_: {\n"
+        '// Its name\ncity: string,\nunit?: "C" | "F", // default: "C"\n}) => any'
+    )
+    plain = {"properties": {"ids": {"type": "array", "items": {"$ref": "#/$defs/id"}}}}
+    plain["$defs"] = {"id": {"type": ["integer", "null"]}}
+    assert (
+        typescript.declaration(Tool("f", "", plain)) == ";\n\ntype f = (_: { ids?: number | null[] }) => any"
+    )
+
+
+def test_openai_joins_the_tools_to_the_system_message():
+    system, tools = {"role": "system", "content": "Be brief."}, [function("read")]
+    alone = measure("gpt-4o", [HELLO], tools=tools).total
+    assert measure("gpt-4o", [system, HELLO], tools=tools).total == alone + 3
+
+
+def test_openai_bills_arguments_without_their_spaces():
+    tight, loose = (
+        family("gpt-4o").call(Call("", "f", text)) for text in ('{"a":1,"b":2}', '{"a": 1, "b": 2}')
+    )
+    assert tight == loose
+
+
+def test_openai_escapes_parallel_results():
+    def growth(*others):
+        lines, words = (measure("gpt-4o", [HELLO, *exchange(text * 50, *others)]) for text in ("a\n", " a a"))
+        return lines.total - words.total
+
+    assert (growth(), growth("b")) == (0, 50)
+
+
+def test_a_property_may_have_the_name_of_an_unbilled_keyword():
+    def price(name):
+        schema = {"properties": {name: {"type": "string", "format": "date"}}, "required": [name]}
+        return family("gpt-4o").response_schema(ResponseSchema(schema, "answer")).tokens
+
+    assert price("format") == price("title")
+
+
+def test_gemini_writes_tools_in_the_notation_of_its_generation():
+    assert NOTATIONS["python"].definition(WEATHER) == (
+        "def weather(\n    city: str,\n    unit: Literal['C', 'F'] | None = None,\n) -> dict:\n"
+        '  """Look it up.\n\n  Quickly.\n\n  Args:\n    city: Its name\n    unit: \n  """\n'
+    )
+    assert NOTATIONS["braced"].call("f", {"b": "x", "a": [1]}).replace(QUOTE, "'") == "call:f{a:[1],b:'x'}"
+
+
+def test_vertex_bills_no_framing():
+    assert (
+        measure("gemini-2.5-flash", [HELLO]).total == measure("vertex_ai/gemini-2.5-flash", [HELLO]).total + 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "auto", "required"),
+    [("claude-3-opus", 530, 281), ("claude-haiku-4-5", 496, 588), ("claude-opus-4-7", 675, 804)],
+)
+def test_claude_has_a_hidden_preamble(model, auto, required):
+    for choice, preamble in (("auto", auto), ("required", required)):
+        snapshot = measure(model, [HELLO], tools=[function("a"), function("b")], tool_choice=choice)
+        assert snapshot.tools - sum(snapshot.per_tool.values()) == preamble
+
+
+def test_claude_costs_the_same_in_every_format():
+    turns = [HELLO, {"role": "assistant", "content": "Hi"}, HELLO, HELLO]
+    converse = [{"role": turn["role"], "content": [{"text": turn["content"]}]} for turn in turns]
+    totals = {
+        measure("claude-sonnet-4-6", [{"role": "system", "content": "Be brief."}, *turns]).total,
+        measure("claude-sonnet-4-6", turns, system="Be brief.").total,
+        measure("claude-sonnet-4-6", converse, system=[{"text": "Be brief."}]).total,
+    }
+    assert len(totals) == 1
+
+
+def test_a_deferred_tool_costs_nothing_until_it_is_named():
+    tools = [{"name": "rare", "description": "word " * 300, "input_schema": {}, "defer_loading": True}]
+    found = {
+        "type": "tool_result",
+        "tool_use_id": "a",
+        "content": [{"type": "tool_reference", "tool_name": "rare"}],
+    }
+    snapshot = measure("claude-sonnet-4-5", [HELLO, {"role": "user", "content": [found]}], tools=tools)
+    assert snapshot.per_tool == {"rare": 0}
+    assert 300 < snapshot.per_message[1] < 450
+
+
+@pytest.mark.parametrize(
+    ("model", "is_billed", "is_kept"),
+    [
+        ("gpt-5", True, False),
+        ("gpt-5.6", True, True),
+        ("claude-sonnet-4-5", True, False),
+        ("claude-opus-4-5", True, True),
+        ("gemini-2.5-pro", False, False),
+        ("gemini-3-flash", True, False),
+        ("gemini-3.6-flash", True, True),
+    ],
+)
+def test_sealed_reasoning_counts_where_the_provider_counts_it(model, is_billed, is_kept):
+    cost = family(model).content(Message("assistant", (Reasoning(sealed="A" * 6_000),)))
+    assert (800 < cost.tokens < 1_500, cost.tokens - cost.fleeting > 800) == (is_billed, is_kept)
+
+
+def test_a_signature_costs_the_same_as_bytes_and_as_base64():
+    gemini = family("gemini-3-flash")
+    assert gemini.part(Reasoning(sealed=bytes(3_000))) == gemini.part(Reasoning(sealed="A" * 4_000))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_what_has_no_rule_gets_a_margin_and_a_note(model):
+    block = family(model).part(Opaque("search_result", {"encrypted": "aB3+" * 5_000}))
+    assert 3_000 < block.tokens <= block.margin < 10_000
+    assert "search_result" in block.notes[0]
+    tool = family(model).tools(ToolSet((Tool("search", builtin="web_search"),))).cost
+    assert tool.margin >= 300
+    assert "web_search" in tool.notes[0]
+
+
+def test_the_margin_follows_the_counter():
+    def margin(model, counter):
+        return family(model, counter=counter).doubt(1_000)
+
+    assert 0 == margin("gpt-4o", "o200k_base") < margin("claude-opus-4-7", None) < margin("gpt-4o", len)
+    assert (
+        margin("claude-opus-4-7", "o200k_base")
+        == margin("claude-opus-4-7", "estimate")
+        == margin("gpt-4o", len)
+    )
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_tools_do_not_change_the_conversation(model):
+    messages = [{"role": "system", "content": "Hi"}, HELLO, *exchange("a"), *exchange("b", "c")]
+    bare, full = measure(model, messages), measure(model, messages, tools=[function("read")])
+    assert bare.per_message.tolist() == full.per_message.tolist()
+    assert full.per_tool["read"] <= full.tools
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_family_pickles(model):
+    assert pickle.loads(pickle.dumps(family(model))).definition(WEATHER) == family(model).definition(WEATHER)
+
+
+KEYWORDS = [
+    "type",
+    "properties",
+    "items",
+    "anyOf",
+    "enum",
+    "const",
+    "required",
+    "$ref",
+    "$defs",
+    "title",
+    "default",
+]
+odd_values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.sampled_from(["object", "array", "#", "#/$defs", "#/items"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYWORDS), inner, max_size=5),
+)
+
+
+@given(st.sampled_from(MODELS), odd_values)
+def test_any_value_is_a_schema_and_any_value_an_argument(model, value):
+    tools = (Tool("a", "", value), Tool("b", "", {"properties": {"value": value}}))
+    assert (
+        min(family(model).tools(ToolSet(tools, response_schema=ResponseSchema(value))).per_tool.values()) > 0
+    )
+    assert family(model).part(Call("", "f", value)).tokens > 0
+    assert family(model).part(Call("", "f", json.dumps(value))).tokens > 0
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("levels", [40, 2_000])
+def test_references_that_fan_out_stay_linear(model, levels):
+    def level(n):
+        return {"type": "object", "properties": {key: {"$ref": f"#/$defs/{n + 1}"} for key in "ab"}}
+
+    schema = level(-1) | {"$defs": {str(n): level(n) for n in range(levels)}}
+    assert family(model).definition(Tool("f", "", schema)).tokens < 5_000 * min(levels, 50)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    "arguments", ['{"cut": "off', '{"a": ' + "[" * 800 + "]" * 800 + "}", "[" * 5_000], ids=range(3)
+)
+def test_arguments_that_are_broken_or_deep(model, arguments):
+    assert family(model).part(Call("", "f", arguments)).tokens > 0

@@ -1,0 +1,141 @@
+"""Images, documents and sound, by each provider's rule."""
+
+import base64
+import io
+import logging
+import random
+import wave
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from pypdf import PdfWriter
+from pypdf.generic import ContentStream, DictionaryObject, NameObject
+
+import budget
+from budget import billing
+from budget.billing import media
+from budget.billing.images import image_tokens
+from budget.formats.parts import Media, Message, Result
+
+MODELS = ["gpt-4o", "gpt-5.4", "claude-sonnet-4-5", "gemini-2.0-flash", "gemini-3-flash", "my-model"]
+
+
+def picture(size, kind="PNG", **options):
+    Image.new("L", size).save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def pdf(pages, words=0):
+    writer = PdfWriter()
+    for _ in range(pages):
+        page, stream = writer.add_blank_page(612, 792), ContentStream(None, None)
+        font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
+        font = DictionaryObject({NameObject(key): NameObject(value) for key, value in font.items()})
+        page["/Resources"][NameObject("/Font")] = DictionaryObject({NameObject("/F"): font})
+        stream.set_data(b"BT /F 9 Tf (" + b" word" * words + b") Tj ET")
+        page.replace_contents(stream)
+    writer.write(file := io.BytesIO())
+    return file.getvalue()
+
+
+def cost(model, part, api="openai-responses"):
+    return billing.family(billing.identify(model), budget.counter(model), api).part(part)
+
+
+@pytest.mark.parametrize(
+    ("model", "size", "detail", "tokens"),
+    [
+        ("gpt-4o", (1024, 1024), "high", 765),
+        ("gpt-4o", (2048, 4096), "", 1105),
+        ("gpt-4o", (4096, 8192), "low", 85),
+        ("gpt-4o-mini", (100, 100), "auto", 8500),
+        ("gpt-5", (1024, 1024), "", 630),
+        ("gpt-4.1-nano", (540, 360), "", 502),
+        ("gpt-5-mini", (1800, 2400), "", 1743),  # 33 by 44 patches
+        ("gpt-5.4", (3200, 3200), "", 3000),
+        ("gpt-5.5", (3200, 3200), "", 12_000),
+        ("claude-haiku-4-5", (540, 360), "", 263),
+        ("claude-haiku-4-5", (4000, 4000), "", 39 * 39 + 3),
+        ("claude-haiku-4-5", (3136, 56), "", 56 + 3),
+        ("claude-sonnet-5-5", (2356, 1530), "", 4678),
+        ("gemini-2.0-flash", (384, 384), "", 258),
+        ("gemini-2.0-flash", (540, 360), "", 1806),
+        ("gemini-2.5-flash", (540, 360), "", 258),
+        ("gemini-3-flash", (597, 566), "", 1088),
+        ("gemini-3-flash", (100, 100), "low", 256),
+    ],
+)
+def test_images(model, size, detail, tokens):
+    priced = cost(model, Media("image", picture(size), detail=detail))
+    assert (priced.tokens, priced.notes) == (tokens, ())
+
+
+@given(st.integers(1, 30_000), st.integers(1, 30_000))
+def test_no_shape_of_image_is_free_or_over_the_budget(width, height):
+    assert 0 < image_tokens((width, height), "patches", side=28, edge=1568, most=1568) <= 1568
+    assert 0 < image_tokens((width, height), "grid", most=1120) <= 1120
+    assert 0 < image_tokens((width, height), "tiles", base=0, tile=1) <= 8
+
+
+def test_a_resolution_for_the_whole_request():
+    contents = [{"parts": [{"inline_data": {"mime_type": "image/png", "data": picture((100, 100))}}]}]
+    ledger = budget.Ledger("gemini-3-flash")
+    low = ledger.measure({"contents": contents, "config": {"media_resolution": "MEDIA_RESOLUTION_LOW"}})
+    assert ledger.measure({"contents": contents}).total - low.total == 33 * 33 - 16 * 16
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "GIF", "WEBP"])
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes])
+def test_sizes_in_any_format_and_any_base64(kind, encode):
+    file = picture((300, 200), kind, icc_profile=random.Random(0).randbytes(20_000))
+    assert media.image_size(encode(file).decode().rstrip("=\n")) == (300, 200)
+
+
+def test_only_the_header_of_an_image_is_decoded(monkeypatch):
+    lengths, decode = [], media.decode
+    monkeypatch.setattr(media, "decode", lambda data: lengths.append(len(data)) or decode(data))
+    assert media.image_size(base64.b64encode(picture((300, 200)) + bytes(1_000_000)).decode()) == (300, 200)
+    assert sum(lengths) < 10_000
+
+
+def test_a_pdf_costs_its_pages_and_its_text():
+    assert cost("gemini-2.5-flash", Media("document", pdf(30, 100))).tokens == 30 * 258
+    assert cost("gpt-4o", Media("document", pdf(30, 100))).tokens == pytest.approx(3_000, rel=0.02)
+    claude = cost("claude-haiku-4-5", Media("document", pdf(2)), "anthropic-messages")
+    assert claude.tokens == pytest.approx(2 * 1_550, rel=0.02)
+    assert "PDF" in claude.notes[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_text_document_costs_its_text(encoding):
+    priced = cost("gpt-4o", Media("document", (" word" * 500).encode(encoding), "text/plain"))
+    assert (priced.tokens, priced.notes) == (504, ())
+
+
+def test_sound_costs_its_length():
+    with wave.open(file := io.BytesIO(), "wb") as sound:
+        sound.setparams((1, 1, 8_000, 0, "NONE", ""))
+        sound.writeframes(bytes(80_000))
+    assert cost("gemini-2.5-flash", Media("audio", file.getvalue())).tokens == 320
+
+
+def test_media_inside_a_result_counts():
+    image = Media("image", picture((512, 512)))
+    family = billing.family(billing.identify("gpt-4o"), budget.counter("gpt-4o"), "openai-responses")
+    full, empty = (family.content(Message("tool", (Result("a", "", parts),))) for parts in ((image,), ()))
+    assert full.tokens - empty.tokens == 255
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("kind", ["image", "document", "audio", "video"])
+@pytest.mark.parametrize(
+    "data", [None, "a", "né base64!", b"\x89PNG\r\n\x1a\n", b"%PDF-1.4 broken", pdf(1)[:300]], ids=range(6)
+)
+def test_what_cannot_be_read_is_a_quiet_guess_with_a_note(model, kind, data, caplog, recwarn, capfd):
+    with caplog.at_level(logging.INFO):
+        priced = cost(model, Media(kind, data, "application/pdf"))
+    assert priced.margin > 0
+    assert kind in priced.notes[0]
+    assert (caplog.records, recwarn.list, capfd.readouterr().err) == ([], [], "")
