@@ -22,7 +22,7 @@ class Bookkeeper:
 
     def __init__(self, model: billing.Model, counter: Counter, api: str) -> None:
         self._model, self._counter, self._api = model, counter, api
-        self.family = billing.family(model, counter, api)
+        self._family = billing.family(model, counter, api)
         self._heads: deque[Head] = deque(maxlen=_HEADS_KEPT)
         self._spares = Spares()
 
@@ -35,45 +35,37 @@ class Bookkeeper:
 
     def tally(self, reading: Reading, before: Tally | None) -> Tally:
         """`before` is the tally of the reading that this one was read against."""
-        lessons, old_rows = (before.lessons, before.rows) if before else (Lessons(), [])
         head = self._head(reading.setup)
-        kept = reading.unchanged
-        if before and head is before.head:
-            rows = old_rows if kept == len(old_rows) else old_rows[:kept]
-        else:
-            rows, kept = [], 0  # joints depend on the setup
+        lessons, old_rows = (before.lessons, before.rows) if before else (Lessons(), [])
+        kept = reading.unchanged if before and head is before.head else 0  # joints depend on the setup
+        rows = old_rows if kept == len(old_rows) else old_rows[:kept]
         displaced = [row.entry for row in old_rows[kept:]]
-        finder = _Finder(displaced, self._spares)
-        so_far = reading.messages[:kept]
-        try:
-            for message in reading.messages[kept:]:
-                so_far.append(message)
-                self._add(rows, so_far, head, lessons, finder.take(message))
-        except BaseException:
-            del rows[kept:]
-            raise
-        if finder.taken:
+        finder = _Finder(displaced, self._spares) if displaced or self._spares else None
+        self._add_rows(rows, reading.messages, head, lessons, finder)
+        if finder and before:
             self._spares.remove(finder.taken.difference(displaced))
-        self._spares.age(len(rows) - kept - len(finder.taken))
-        if before and (dropped := [entry for entry in displaced if entry not in finder.taken]):
-            self._spares.add(dropped, before.total)
+            self._spares.age(len(rows) - kept - len(finder.taken))
+            self._spares.add([entry for entry in displaced if entry not in finder.taken], before.total)
         return Tally(head, rows, lessons)
 
-    def extended(self, before: Tally, messages: list[Message]) -> Tally:
-        """The tally of `messages`, which are those of `before` and one more."""
-        self._add(before.rows, messages, before.head, before.lessons, None)
-        self._spares.age(1)
-        return Tally(before.head, before.rows, before.lessons)
-
-    def _add(
-        self, rows: list[Row], messages: list[Message], head: Head, lessons: Lessons, entry: Entry | None
+    def _add_rows(
+        self, rows: list[Row], messages: list[Message], head: Head, lessons: Lessons, finder: _Finder | None
     ) -> None:
-        family = self.family
-        if entry is None:
-            entry = Entry(messages[-1], family.content(messages[-1]), family)
-        elif entry.counted_by is not family:
-            entry.cost, entry.counted_by = family.content(entry.message), family
-        add_row(rows, entry, family.joint(messages, head.setup, head.tools), lessons)
+        """A joint must see no later message, so the new ones are taken off the list and put back one by one."""
+        family, start = self._family, len(rows)
+        new, messages[start:] = messages[start:], []
+        try:
+            for message in new:
+                messages.append(message)
+                entry = finder.take(message) if finder else None
+                if entry is None:
+                    entry = Entry(message, family.content(message), family)
+                elif entry.counted_by is not family:
+                    entry.cost, entry.counted_by = family.content(message), family
+                add_row(rows, entry, family.joint(messages, head.setup, head.tools), lessons)
+        except BaseException:
+            rows[start:], messages[start:] = [], new
+            raise
 
     def _head(self, setup: Setup) -> Head:
         heads = self._heads
@@ -85,8 +77,8 @@ class Bookkeeper:
         else:
             tools = next((head.tools for head in heads if head.setup.toolset == setup.toolset), None)
             prompt = next((head.prompt for head in heads if head.setup.system == setup.system), None)
-            prompt = prompt or (self.family.content(setup.system) if setup.system else Cost())
-            head = Head(setup, self.family.frame(setup), prompt, tools or self.family.tools(setup.toolset))
+            prompt = prompt or (self._family.content(setup.system) if setup.system else Cost())
+            head = Head(setup, self._family.frame(setup), prompt, tools or self._family.tools(setup.toolset))
         heads.appendleft(head)
         return head
 
@@ -101,8 +93,6 @@ class _Finder:
         self.taken: set[Entry] = set()
 
     def take(self, message: Message) -> Entry | None:
-        if not self._displaced and not self._spares:
-            return None
         queue = self._queues.get(message)
         if queue is None:
             queue = self._queues[message] = chain(

@@ -36,6 +36,8 @@ class Spares:
             yield from batch.entries.get(message, ())
 
     def remove(self, taken: set[Entry]) -> None:
+        if not taken:
+            return
         messages = {entry.message for entry in taken}
         for batch in self._batches:
             for message in messages & batch.entries.keys():
@@ -46,6 +48,8 @@ class Spares:
         self._batches = deque(batch for batch in self._batches if batch.entries)
 
     def add(self, dropped: list[Entry], request_tokens: int) -> None:
+        if not dropped:
+            return
         tokens = sum(entry.cost.tokens for entry in dropped)
         self._batches.append(_Batch(by_message(dropped), tokens, request_tokens, self._clock + _LIFETIME))
         room = 2 * max(batch.request_tokens for batch in self._batches) + _SLACK_TOKENS

@@ -16,7 +16,7 @@ from budget.config import Config
 from budget.counting import Counter
 from budget.errors import BudgetWarning, ConfigError, RequestError
 from budget.formats import format_named
-from budget.formats.reading import Reading, empty_reading, read
+from budget.formats.reading import Reading, empty_reading, read, read_appended
 from budget.formats.usage import Usage, read_usage
 from budget.snapshot import Snapshot
 
@@ -70,21 +70,17 @@ class Ledger:
 
     def measure(self, request: object) -> Snapshot:
         """Measure what you pass to the SDK, or a bare list of messages. Only what changed is counted."""
-        return self._enter(read(request, self._api, self._reading))
+        try:
+            return self._enter(read(request, self._api, self._reading))
+        finally:
+            self._reading.restore()
 
     def append(self, message: object) -> Snapshot:
         """Add a message to the request last measured, in time independent of the history."""
-        reading = self._reading
-        if self._latest is None or (new := reading.read_next(message)) is None:
-            return self._enter(reading.with_next(message))
-        reading.messages.append(new[1])
         try:
-            tally = self._bookkeeper.extended(self._latest._tally, reading.messages)
-        except BaseException:
-            reading.messages.pop()
-            raise
-        reading.mirrors.append(new[0])
-        return self._publish(tally)
+            return self._enter(read_appended(message, self._reading))
+        finally:
+            self._reading.restore()
 
     def observe(self, response_or_usage: object, sent: Snapshot | None = None) -> None:
         """Learn from the provider's count for the snapshot `sent`, by default the latest."""

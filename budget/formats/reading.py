@@ -1,4 +1,8 @@
-"""A request read into neutral parts, reusing all that it shares with the request before."""
+"""A request read into neutral parts, reusing all that it shares with the request before.
+
+A reading that only adds messages extends the lists of the one before, so that it copies nothing. If it then
+turns out to be unusable, `restore` on the earlier one undoes that.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +17,9 @@ from budget.formats.mirror import fields_of, is_absent, is_list_like, mirror
 from budget.formats.node import Node, wrong_type
 from budget.formats.parts import Json, Message, Object, Setup
 
-_LIST_KEYS = tuple(dict.fromkeys(each.key for each in FORMATS))
-_SEARCH_AHEAD = 8  # how far a message may have moved and still be found without reading it again
+_BY_KEY = {each.key: tuple(other for other in FORMATS if other.key == each.key) for each in FORMATS}
+_HELD_INPUT_KEYS = ("previous_response_id", "conversation", "prompt")  # with these, `input` may be left out
+_NEARBY = 8  # how far a message may have moved and still be found without reading it again
 
 
 @dataclass(slots=True)
@@ -25,19 +30,12 @@ class Reading:
     setup: Setup
     mirrors: list[Json]
     messages: list[Message]
-    decided_at: int | None = None  # the first message that could be of one format only
+    length: int = 0
     unchanged: int = 0  # how many leading messages are those of the reading before
+    decided_at: int | None = None  # the first message that could be of one format only
 
-    def read_next(self, item: object) -> tuple[Json, Message] | None:
-        """One more message and its mirror; None when it decides the format, so that all must be read."""
-        place = f"{self.format.key}[{len(self.messages)}]"
-        copy = mirror(item, place)
-        if self.decided_at is None and _owner(self.candidates, copy):
-            return None
-        return copy, self.format.read_message(copy, place)
-
-    def with_next(self, item: object) -> Reading:
-        return _read_messages(self, self.candidates, self.settings, [*self.mirrors, item], len(self.mirrors))
+    def restore(self) -> None:
+        del self.mirrors[self.length :], self.messages[self.length :]
 
 
 def empty_reading(api: Format | None) -> Reading:
@@ -46,46 +44,88 @@ def empty_reading(api: Format | None) -> Reading:
 
 def split(request: Any, api: Format | None) -> tuple[tuple[Format, ...], Object, list[Any]]:
     """The formats that a request's keys allow, its settings, and the items of its message list."""
-    formats = (api,) if api else FORMATS
     fields = fields_of(request)
     if fields is None:
         if not is_list_like(request):
             mirror(request, "the request")  # refuses an iterator in its own words
             raise wrong_type("the request", "a dict or a list of messages", request)
-        return formats, {}, request if type(request) is list else list(request)
-    settings = dict(fields)
-    for key in (api.key,) if api else _LIST_KEYS:
+        return (api,) if api else FORMATS, {}, request if type(request) is list else list(request)
+    settings, by_key = dict(fields), {api.key: (api,)} if api else _BY_KEY
+    for key, candidates in by_key.items():
         if not is_absent(value := settings.pop(key, None)):
-            candidates = tuple([each for each in formats if each.key == key])
             if (items := candidates[0].items_of(value)) is None:
                 mirror(value, key)
                 raise wrong_type(key, "a list", value)
             return candidates, settings, items
-    if any(settings.get(key) for key in ("previous_response_id", "conversation", "prompt")):
-        return tuple([each for each in FORMATS if each.key == "input"]), settings, []
-    expected = api.key if api else " or ".join(_LIST_KEYS)
-    raise RequestError(f"the request has no message list: expected the key {expected}")
+    if "input" in by_key and any(map(settings.get, _HELD_INPUT_KEYS)):
+        return by_key["input"], settings, []
+    raise RequestError(f"the request has no message list: expected the key {' or '.join(by_key)}")
 
 
 def read(request: object, api: Format | None, before: Reading) -> Reading:
     candidates, settings, items = split(request, api)
     copy = before.settings if before.settings == settings else mirror(settings, "")
-    return _read_messages(before, candidates, copy, items, _common_prefix(before.mirrors, items))
+    unchanged = _common_prefix(before.mirrors, items)
+    return _read_rest(before, candidates, copy, unchanged, items[unchanged:])
 
 
-def _read_messages(
-    before: Reading, candidates: tuple[Format, ...], settings: Object, items: list[Any], unchanged: int
+def read_appended(item: object, before: Reading) -> Reading:
+    return _read_rest(before, before.candidates, before.settings, before.length, [item])
+
+
+def _common_prefix(mirrors: list[Json], items: list[Any]) -> int:
+    """This one `==` is most of the cost of a turn.
+
+    It leaves out the last few messages, where cache markers move, so that they cost no second pass. To copy
+    neither list, the mirrors borrow the items' own tail for the moment, which equals itself at once.
+    """
+    end = min(len(mirrors), len(items))
+    bulk = max(end - _NEARBY, 0)
+    tail, mirrors[bulk:] = mirrors[bulk:], items[bulk:]
+    try:
+        index = bulk if mirrors == items else 0
+    finally:
+        mirrors[bulk:] = tail
+    while index < end and mirrors[index] == items[index]:
+        index += 1
+    return index
+
+
+def _read_rest(
+    before: Reading, candidates: tuple[Format, ...], settings: Object, unchanged: int, rest: list[Any]
 ) -> Reading:
-    mirrors, known = _mirror_rest(before, candidates[0].key, items, unchanged)
+    is_growth = unchanged == before.length
+    new_mirrors, known = _mirror_rest(before, candidates[0].key, unchanged, rest)
+    mirrors = before.mirrors if is_growth else before.mirrors[:unchanged]
+    mirrors += new_mirrors
     chosen, decided_at = _choose_format(before, candidates, settings, mirrors, unchanged)
-    if chosen.api != before.format.api:
-        unchanged, known = 0, {}
-    is_same_setup = settings is before.settings and chosen.api == before.format.api
+    is_same_format = chosen.api == before.format.api
+    if not is_same_format:
+        unchanged, known, is_growth = 0, {}, False
+    is_same_setup = is_same_format and settings is before.settings
     setup = before.setup if is_same_setup else _read_setup(chosen, settings, before.setup)
-    messages = before.messages[:unchanged]
+    messages = before.messages if is_growth else before.messages[:unchanged]
     for index in range(unchanged, len(mirrors)):
         messages.append(known.get(index) or chosen.read_message(mirrors[index], f"{chosen.key}[{index}]"))
-    return Reading(chosen, candidates, settings, setup, mirrors, messages, decided_at, unchanged)
+    return Reading(
+        chosen, candidates, settings, setup, mirrors, messages, len(mirrors), unchanged, decided_at
+    )
+
+
+def _mirror_rest(
+    before: Reading, key: str, start: int, rest: list[Any]
+) -> tuple[list[Json], dict[int, Message]]:
+    """Mirrors for the items from `start` on, and the messages of those that have only moved."""
+    mirrors, known, expected = [], {}, start
+    for index, item in enumerate(rest, start):
+        for old in range(expected, min(expected + _NEARBY, before.length)):
+            if before.mirrors[old] == item:
+                mirrors.append(before.mirrors[old])
+                known[index], expected = before.messages[old], old + 1
+                break
+        else:
+            mirrors.append(mirror(item, f"{key}[{index}]"))
+    return mirrors, known
 
 
 def _read_setup(chosen: Format, settings: Object, before: Setup) -> Setup:
@@ -93,33 +133,6 @@ def _read_setup(chosen: Format, settings: Object, before: Setup) -> Setup:
     setup = chosen.read_setup(Node(settings | extra, ""))
     # Handing back the same object lets every later comparison of tool sets stop at its identity.
     return replace(setup, toolset=before.toolset) if setup.toolset == before.toolset else setup
-
-
-def _common_prefix(mirrors: list[Json], items: list[Any]) -> int:
-    """The bulk is compared apart from the end, where cache markers move, so that they cost no second pass."""
-    end = min(len(mirrors), len(items))
-    bulk = max(end - _SEARCH_AHEAD, 0)
-    index = bulk if mirrors[:bulk] == items[:bulk] else 0
-    while index < end and mirrors[index] == items[index]:
-        index += 1
-    return index
-
-
-def _mirror_rest(
-    before: Reading, key: str, items: list[Any], unchanged: int
-) -> tuple[list[Json], dict[int, Message]]:
-    """Mirrors for all the items, and the messages of those that were there before and have only moved."""
-    mirrors, known = before.mirrors[:unchanged], {}
-    expected = unchanged
-    for index in range(unchanged, len(items)):
-        for old in range(expected, min(expected + _SEARCH_AHEAD, len(before.mirrors))):
-            if before.mirrors[old] == items[index]:
-                mirrors.append(before.mirrors[old])
-                known[index], expected = before.messages[old], old + 1
-                break
-        else:
-            mirrors.append(mirror(items[index], f"{key}[{index}]"))
-    return mirrors, known
 
 
 def _choose_format(
@@ -131,10 +144,16 @@ def _choose_format(
     for index in range(start, len(mirrors)):
         if owner := _owner(candidates, mirrors[index]):
             return owner, index
+    if start and settings is before.settings and before.decided_at is None:
+        return before.format, None
     claimant = next((each for each in candidates if each.claims(Node(settings, ""))), None)
     # A summary of a history may have lost all that told its format, which has not changed for that.
     return claimant or (before.format if before.format in candidates else candidates[0]), None
 
 
 def _owner(candidates: Sequence[Format], item: Json) -> Format | None:
-    return next((each for each in candidates if each.owns(item)), None) if isinstance(item, dict) else None
+    if isinstance(item, dict):
+        for each in candidates:
+            if each.owns(item):
+                return each
+    return None
