@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from budget.billing import schemas
+from budget.billing import media, schemas
 from budget.billing.family import Cost
 from budget.billing.framed import Framed, flattened
 from budget.billing.gemini_notations import BREAK, NOTATIONS, QUOTE
 from budget.billing.rulebook import Rules
 from budget.formats.parts import Call, Json, Media, Message, Reasoning, ResponseSchema, Result, Setup, Tool
 
+_FIELD_1 = b"\x0a"
+_FIELD_OVERHEAD = 8  # bytes: the tag, the length and base64's padding
+
 
 class GeminiRules(Rules, Protocol):
     notation: str
     schema_doubt: float
     unnamed_result: Cost  # OpenAI's format leaves a result's name to its call
-    bills_signatures: bool
+    billed_signatures: str  # a pattern for their origin
+    unbilled_signature: Cost
 
 
 class Gemini(Framed):
@@ -44,12 +49,13 @@ class Gemini(Framed):
 
     def reasoning(self, reasoning: Reasoning) -> Cost:
         """A thought's summary is billed as any other text, and its signature on top of that."""
-        signed = self.unsealed(reasoning.sealed)
-        if not self.rules.bills_signatures:
-            signed = Cost(0, signed.tokens + signed.margin)
-        elif signed.tokens:
-            signed += self.rules.reasoning
-        return self.text(reasoning.text) + self.while_replayed(signed)
+        cost, signed = self.text(reasoning.text), self.unsealed(reasoning.sealed)
+        if not signed.tokens:  # none, or one of the placeholders that Google documents
+            return cost
+        origin = _origin(reasoning.sealed)
+        if re.fullmatch(self.rules.billed_signatures, origin):
+            return cost + self.while_replayed(signed + self.rules.reasoning)
+        return cost + self.rules.unbilled_signature
 
     def seam(self, messages: Sequence[Message], setup: Setup) -> int:
         """A resolution that the request sets holds for every image that sets none."""
@@ -62,3 +68,20 @@ class Gemini(Framed):
 
     def _written(self, text: str) -> Cost:
         return self.text(*text.replace(QUOTE, BREAK).split(BREAK), plus=Cost(text.count(QUOTE)))
+
+
+def _origin(signature: bytes | str) -> str:
+    """What made a signature, as told by the first field of the protobuf that it is.
+
+    The Gemini API has written field 2 since Gemini 3. Before that, and on Vertex, it is field 1: once in a
+    whole response, and once for each chunk of a streamed one.
+    """
+    head, length = media.decode(signature[:8]), 0
+    if not head.startswith(_FIELD_1):
+        return "gemini-3"
+    for place, byte in enumerate(head[1:]):  # a varint
+        length |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            break
+    size = len(signature) if isinstance(signature, bytes) else len(signature) * 3 // 4
+    return "streamed" if size > length + _FIELD_OVERHEAD else "whole"

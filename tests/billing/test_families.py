@@ -1,5 +1,6 @@
 """How each family frames messages, tools, calls and reasoning."""
 
+import base64
 import json
 import pickle
 
@@ -147,7 +148,7 @@ def test_a_deferred_tool_costs_nothing_until_it_is_named():
         ("gpt-5.6", True, True),
         ("claude-sonnet-4-5", True, False),
         ("claude-opus-4-5", True, True),
-        ("gemini-2.5-pro", False, False),
+        ("gemini-2.0-flash", False, False),
         ("gemini-3-flash", True, False),
         ("gemini-3.6-flash", True, True),
     ],
@@ -155,6 +156,20 @@ def test_a_deferred_tool_costs_nothing_until_it_is_named():
 def test_sealed_reasoning_counts_where_the_provider_counts_it(model, is_billed, is_kept):
     cost = family(model).content(Message("assistant", (Reasoning(sealed="A" * 6_000),)))
     assert (800 < cost.tokens < 1_500, cost.tokens - cost.fleeting > 800) == (is_billed, is_kept)
+
+
+def test_gemini_2_5_bills_only_the_signature_of_a_streamed_response():
+    whole, in_pieces = b"\x0a\xe8\x07" + bytes(1_000), (b"\x0a\x64" + bytes(100)) * 10
+    for encode in (bytes, lambda sealed: base64.b64encode(sealed).decode()):
+        costs = [family("gemini-2.5-pro").part(Reasoning(sealed=encode(each))) for each in (whole, in_pieces)]
+        assert [(cost.tokens, cost.fleeting) for cost in costs] == [(0, 0), (205, 205)]
+
+
+def test_gemini_3_bills_no_signature_that_vertex_made():
+    vertex, studio = (
+        family("gemini-3-pro").part(Reasoning(sealed=tag + bytes(999))) for tag in (b"\x0a", b"\x12")
+    )
+    assert (vertex.tokens, studio.tokens) == (0, 254)
 
 
 def test_a_signature_costs_the_same_as_bytes_and_as_base64():
