@@ -21,7 +21,7 @@ static size_t longest(const budget_strings *strings) {
 
 static void add_word(compilation *c, const uint8_t *bytes, size_t size) {
     if (size == 0 || memchr(bytes, 0xFE, size) || memchr(bytes, 0xFF, size)) return; // it can have no key
-    c->words[c->header.word_count++] = piece_at(bytes, size, bytes + size);
+    read_piece(&c->words[c->header.word_count++], bytes, size, bytes + size);
     if (size > SHORT_PIECE) c->header.long_bytes_size += (uint32_t)size;
 }
 

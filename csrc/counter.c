@@ -49,7 +49,7 @@ budget_status budget_open_estimate(const int16_t *weights, size_t count, const c
 
 void budget_close(budget_counter *counter) {
     for (size_t i = 0; i < MAX_CACHES; i++)
-        free(counter->holders[i].cache);
+        cache_free(counter->holders[i].cache);
     free(counter);
 }
 
@@ -61,21 +61,10 @@ const uint8_t *budget_notes(const budget_counter *counter, size_t *size) {
 
 static int64_t count_with(const budget_counter *counter, piece_cache **cache, const uint8_t *text,
                           size_t size) {
-    if (!*cache) {
-        if (!(*cache = malloc(sizeof **cache))) return BUDGET_NO_MEMORY;
-        cache_clear(*cache);
-    }
-    batch pieces;
-    pieces.end = text + size;
-    int64_t total = 0;
-    for (const uint8_t *at = text; at < pieces.end; at = pieces.bounds[pieces.count]) {
-        counter->kernel->split(&counter->model.split, at, &pieces);
-        int64_t cost = counter->kernel->tally(&counter->model, *cache, &pieces);
-        if (cost < 0) return cost;
-        total += cost;
-    }
-    if (!counter->model.weights) return total;
-    return total < COST_PER_TOKEN ? 1 : (total + COST_PER_TOKEN / 2) / COST_PER_TOKEN;
+    if (!*cache && !(*cache = cache_new())) return BUDGET_NO_MEMORY;
+    int64_t cost = counter->kernel->tally(&counter->model, *cache, text, size);
+    if (cost < 0 || !counter->model.weights) return cost;
+    return cost < COST_PER_TOKEN ? 1 : (cost + COST_PER_TOKEN / 2) / COST_PER_TOKEN;
 }
 
 int64_t budget_count(budget_counter *counter, const uint8_t *text, size_t size) {
@@ -88,18 +77,17 @@ int64_t budget_count(budget_counter *counter, const uint8_t *text, size_t size) 
     }
     piece_cache *spare = NULL;
     int64_t total = count_with(counter, &spare, text, size);
-    free(spare);
+    cache_free(spare);
     return total;
 }
 
 size_t budget_split(const budget_counter *counter, const uint8_t *text, size_t size, size_t *ends) {
     batch pieces;
-    pieces.end = text + size;
     size_t count = 0;
-    for (const uint8_t *at = text; at < pieces.end; at = pieces.bounds[pieces.count]) {
-        counter->kernel->split(&counter->model.split, at, &pieces);
-        for (size_t i = 1; i <= pieces.count; i++)
-            ends[count++] = (size_t)(pieces.bounds[i] - text);
+    for (start_batches(&pieces, text, size); pieces.next < pieces.end;) {
+        counter->kernel->split(&counter->model.split, &pieces);
+        for (size_t i = 0; i < pieces.count; i++)
+            ends[count++] = (size_t)(piece_end(&pieces, i) - text);
     }
     return count;
 }

@@ -7,14 +7,33 @@
 #include "split.h"
 #include "table.h"
 
-enum { BATCH = 1024, BATCH_SLACK = 80 };
+enum { BATCH = 512, BATCH_ROOM = BATCH + 72, BATCH_BYTES = 1 << 15 };
 
-// Consecutive pieces of a text: piece i is from bounds[i] to bounds[i + 1].
+// Consecutive pieces of a text. Piece i is from text + bounds[i] to text + bounds[i + 1], except that the
+// last may be too long for that, and ends at `next`.
 typedef struct {
-    const uint8_t *bounds[BATCH + BATCH_SLACK];
+    const uint8_t *text, *next, *end; // `end` is that of the whole text
     size_t count;
-    const uint8_t *end; // of the whole text
+    uint16_t bounds[BATCH_ROOM];
 } batch;
+
+INLINE void start_batches(batch *pieces, const uint8_t *text, size_t size) {
+    pieces->next = text;
+    pieces->end = text + size;
+    pieces->bounds[0] = 0;
+}
+
+INLINE const uint8_t *piece_end(const batch *pieces, size_t index) {
+    return index + 1 < pieces->count ? pieces->text + pieces->bounds[index + 1] : pieces->next;
+}
+
+INLINE uint16_t bound_at(const batch *pieces, const uint8_t *at) {
+    return (uint16_t)min_size((size_t)(at - pieces->text), UINT16_MAX);
+}
+
+INLINE bool wants_more(const batch *pieces, size_t count, const uint8_t *at) {
+    return at < pieces->end && count < BATCH && at - pieces->text < BATCH_BYTES;
+}
 
 // What gives a piece its cost: `weights` for an estimate, and else `table`.
 typedef struct {
@@ -26,10 +45,10 @@ typedef struct {
 typedef struct {
     const char *name;
     bool (*is_supported)(void);
-    // Fills a batch with the pieces from `at` on: about BATCH of them, or all that are left.
-    void (*split)(const splitter *split, const uint8_t *at, batch *pieces);
-    // The cost of a batch, or BUDGET_NO_MEMORY.
-    int64_t (*tally)(const model *m, piece_cache *cache, const batch *pieces);
+    // Finds the pieces from pieces->next on: about BATCH of them, or all that are left.
+    void (*split)(const splitter *split, batch *pieces);
+    // The cost of a text, or BUDGET_NO_MEMORY.
+    int64_t (*tally)(const model *m, piece_cache *cache, const uint8_t *text, size_t size);
 } kernel;
 
 extern const kernel scalar_kernel, avx2_kernel, neon_kernel;

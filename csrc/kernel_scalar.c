@@ -15,14 +15,18 @@ INLINE unsigned count_bits(uint64_t bits) {
     return count;
 }
 
-#include "tally.h"
-
-static void split_batch(const splitter *split, const uint8_t *at, batch *pieces) {
+static void split_batch(const splitter *split, batch *pieces) {
+    const uint8_t *at = pieces->text = pieces->next;
     size_t count = 0;
-    pieces->bounds[0] = at;
-    while (at < pieces->end && count < BATCH)
-        pieces->bounds[++count] = at = scan_piece(split, at, pieces->end);
+    while (wants_more(pieces, count, at)) {
+        at = scan_piece(split, at, pieces->end);
+        pieces->bounds[++count] = bound_at(pieces, at);
+    }
     pieces->count = count;
+    pieces->next = at;
 }
+
+#include "probe_words.h"
+#include "tally.h"
 
 const kernel scalar_kernel = {"scalar", NULL, split_batch, tally};

@@ -16,16 +16,22 @@ typedef struct {
 enum { EMPTY_SLOT = 0xFE, VALUE_SHIFT = 56 };
 #define KEY_BITS (UINT64_MAX >> 8)
 
-INLINE uint64_t padding_from(size_t byte) {
-    return byte < 8 ? UINT64_MAX << 8 * byte : 0;
-}
+// By size. The last is for any longer piece, and makes a key that is never cached.
+#define ONES_FROM(byte) (UINT64_MAX << 8 * (byte))
+static const short_key paddings[SHORT_PIECE + 2] = {
+    {ONES_FROM(0), UINT64_MAX}, {ONES_FROM(1), UINT64_MAX}, {ONES_FROM(2), UINT64_MAX},
+    {ONES_FROM(3), UINT64_MAX}, {ONES_FROM(4), UINT64_MAX}, {ONES_FROM(5), UINT64_MAX},
+    {ONES_FROM(6), UINT64_MAX}, {ONES_FROM(7), UINT64_MAX}, {0, ONES_FROM(0)},
+    {0, ONES_FROM(1)},          {0, ONES_FROM(2)},          {0, ONES_FROM(3)},
+    {0, ONES_FROM(4)},          {0, ONES_FROM(5)},          {0, ONES_FROM(6)},
+    {0, ONES_FROM(7)},          {UINT64_MAX, UINT64_MAX},
+};
 
 // Reads 16 bytes if they lie before `end`, and else only the piece.
 INLINE short_key key_of(const uint8_t *piece, size_t size, const uint8_t *end) {
     uint8_t copy[16] = {0};
     if (end - piece < 16) piece = memcpy(copy, piece, size);
-    return (short_key){load64(piece) | padding_from(size),
-                       load64(piece + 8) | padding_from(size > 8 ? size - 8 : 0) | ~KEY_BITS};
+    return (short_key){load64(piece) | paddings[size].low, load64(piece + 8) | paddings[size].high};
 }
 
 INLINE bool same_key(short_key a, short_key b) {
@@ -33,7 +39,8 @@ INLINE bool same_key(short_key a, short_key b) {
 }
 
 INLINE uint64_t hash_words(uint64_t low, uint64_t high) {
-    return folded_product(low ^ 0x9E37FEB97F4A7C15, high ^ 0xD1B54A32D1FEED03);
+    uint64_t a = low ^ 0x9E37FEB97F4A7C15, b = high ^ 0xD1B54A32D1FEED03;
+    return a * b ^ high_product(a, b);
 }
 
 INLINE uint64_t hash_key(short_key key) {
@@ -52,14 +59,23 @@ INLINE uint64_t hash_long(const uint8_t *bytes, size_t size) {
 typedef struct {
     const uint8_t *bytes;
     size_t size;
-    short_key key; // of a short piece only
     uint64_t hash;
+    short_key key;   // of a short piece only
+    size_t home;     // in the cache, of a short piece only
+    int64_t repeats; // how often the text has it
 } piece;
 
-INLINE piece piece_at(const uint8_t *bytes, size_t size, const uint8_t *end) {
-    if (size > SHORT_PIECE) return (piece){bytes, size, {0, 0}, hash_long(bytes, size)};
-    short_key key = key_of(bytes, size, end);
-    return (piece){bytes, size, key, hash_key(key)};
+INLINE void read_piece(piece *p, const uint8_t *bytes, size_t size, const uint8_t *end) {
+    p->bytes = bytes;
+    p->size = size;
+    p->key = key_of(bytes, min_size(size, SHORT_PIECE), end);
+    p->hash = size <= SHORT_PIECE ? hash_key(p->key) : hash_long(bytes, size);
+    p->repeats = 1;
+}
+
+INLINE bool same_piece(const piece *a, const piece *b) {
+    if (a->hash != b->hash || a->size != b->size) return false;
+    return a->size <= SHORT_PIECE ? same_key(a->key, b->key) : memcmp(a->bytes, b->bytes, a->size) == 0;
 }
 
 #endif

@@ -9,7 +9,7 @@
 
 #include "merge_tree.h"
 
-enum { NARROWEST_WINDOW = 512, MARGINS_IN_WINDOW = 4, BROKEN_SEAM = -100 };
+enum { NARROWEST_WINDOW = 512, MARGINS_IN_WINDOW = 8, BROKEN_SEAM = -100 };
 
 typedef struct {
     token_id first, seam;
@@ -32,20 +32,21 @@ static window_summary summarize(const linked_token *tokens, size_t width) {
 }
 
 static int64_t merge_windows(const table *t, merge_tree *m, const uint8_t *bytes, size_t size, size_t width) {
+    merge_source source = {look_up, t, t->chars};
     window_summary last = {0};
     size_t total = 0, at = 0;
     for (; size - at > width; at += last.bytes) {
         window_summary window = last;
         // In a run, each window is the one before over again.
         if (at == 0 || memcmp(bytes + at, bytes + at - last.bytes, width) != 0) {
-            merge_span(m, look_up, t, bytes + at, width);
+            merge_span(m, source, bytes + at, width);
             window = summarize(m->tokens, width);
         }
         if (window.bytes == 0 || (at > 0 && window.first != last.seam)) return BROKEN_SEAM;
         total += window.tokens;
         last = window;
     }
-    total += merge_span(m, look_up, t, bytes + at, size - at);
+    total += merge_span(m, source, bytes + at, size - at);
     return at > 0 && m->tokens[0].id != last.seam ? BROKEN_SEAM : (int64_t)total;
 }
 

@@ -24,7 +24,7 @@ static token_id look_up(const void *pairs, token_id left, token_id right) {
 
 static void find_rule(growing_pairs *pairs, merge_tree *m, merge_rule *rule, token_id id,
                       uint32_t left_size) {
-    if (merge_span(m, look_up, pairs, rule->bytes, rule->size) != 2) return;
+    if (merge_span(m, (merge_source){look_up, pairs, NULL}, rule->bytes, rule->size) != 2) return;
     uint32_t cut = m->tokens[0].next;
     if (left_size && left_size != cut) return;
     rule->left = m->tokens[0].id;

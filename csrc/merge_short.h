@@ -1,7 +1,7 @@
 // Merges many short pieces side by side. Part of each kernel, which first defines:
 //
-//   uint32_t least_lane(const uint32_t *lanes, size_t count)   count is NARROW or WIDE
-//   unsigned count_bits(uint64_t bits)
+//   least_lane(lanes, count)   the least of NARROW or of WIDE numbers
+//   count_bits(bits)
 //
 // Within a piece, each merge waits for a look-up that misses the processor's caches. So each round does one
 // merge in every piece, without branching on the data, and the waits overlap.
@@ -13,7 +13,7 @@ enum {
     LANE_BITS = 6,
     NO_MERGE = NO_TOKEN << LANE_BITS,
     MAX_SYMBOLS = WIDE - 2,
-    QUEUE_SIZE = 24,
+    QUEUE_SIZE = 32,
 };
 
 // A piece in lanes 1 to n, between two NO_TOKEN.
@@ -29,26 +29,12 @@ typedef struct {
     size_t count;
 } merge_queue;
 
-INLINE bool enters_whole(whole_char c, const uint8_t *at, unsigned size, const piece *p) {
-    uint32_t before = at > p->bytes ? bit_before(at[-1]) : 0;
-    uint32_t after = at + size < p->bytes + p->size ? bit_after(at[size]) : 0;
-    return c.token && !((c.unsafe_before & before) | (c.unsafe_after & after));
-}
-
 // Writes the bytes and whole characters that a piece starts from. Returns how many, or 0 if they do not fit.
 INLINE size_t first_symbols(const table *t, const piece *p, token_id *tokens) {
     const uint8_t *at = p->bytes, *end = at + p->size;
     size_t count = 0;
-    for (; at < end && count < MAX_SYMBOLS; count++) {
-        uint32_t code;
-        unsigned size = *at < 0xC0 ? 0 : decode_bmp(at, end, &code);
-        if (size && enters_whole(t->chars[code], at, size, p)) {
-            tokens[count] = t->chars[code].token;
-            at += size;
-        } else {
-            tokens[count] = *at++;
-        }
-    }
+    while (at < end && count < MAX_SYMBOLS)
+        at += first_symbol(t->chars, p->bytes, at, end, &tokens[count++]);
     return at == end ? count : 0;
 }
 
@@ -68,7 +54,22 @@ INLINE void start_job(const table *t, merge_job *job, const piece *p, const toke
     }
 }
 
-INLINE void merge_once(const table *t, merge_job *job, uint32_t merge) {
+// A look-up whose slot is on its way from memory.
+typedef struct {
+    const uint64_t *slot;
+    uint64_t key;
+    uint32_t *answer;
+    uint32_t lane;
+} question;
+
+INLINE void ask(const table *t, question *q, merge_job *job, unsigned lane, token_id left, token_id right) {
+    q->key = pair_key(left, right);
+    q->answer = &job->merges[lane];
+    q->lane = lane;
+    PREFETCH(q->slot = pair_slot(t, q->key));
+}
+
+INLINE void merge_once(const table *t, merge_job *job, uint32_t merge, question *two) {
     unsigned lane = merge % WIDE;
     token_id token = merge >> LANE_BITS;
     uint64_t above = job->live & (~UINT64_C(1) << lane);
@@ -77,14 +78,15 @@ INLINE void merge_once(const table *t, merge_job *job, uint32_t merge) {
     job->live ^= UINT64_C(1) << absorbed;
     job->tokens[lane] = token;
     job->merges[absorbed] = NO_MERGE;
-    job->merges[lane] = merged(t, token, job->tokens[after]) << LANE_BITS | lane;
-    job->merges[before] = merged(t, job->tokens[before], token) << LANE_BITS | before;
+    ask(t, two, job, lane, token, job->tokens[after]);
+    ask(t, two + 1, job, before, job->tokens[before], token);
 }
 
 // Merges and caches every piece in a queue, and returns their tokens.
 INLINE int64_t drain(const table *t, piece_cache *cache, merge_queue *queue, size_t lanes) {
     merge_job *active[QUEUE_SIZE];
     uint32_t next[QUEUE_SIZE];
+    question questions[2 * QUEUE_SIZE];
     for (size_t i = 0; i < queue->count; i++)
         active[i] = &queue->jobs[i];
     for (size_t count = queue->count; count;) {
@@ -96,14 +98,13 @@ INLINE int64_t drain(const table *t, piece_cache *cache, merge_queue *queue, siz
         }
         count = kept;
         for (size_t i = 0; i < count; i++)
-            merge_once(t, active[i], next[i]);
+            merge_once(t, active[i], next[i], &questions[2 * i]);
+        for (const question *q = questions; q < questions + 2 * count; q++)
+            *q->answer = token_in(*q->slot, q->key) << LANE_BITS | q->lane;
     }
     int64_t total = 0;
-    for (const merge_job *job = queue->jobs; job < queue->jobs + queue->count; job++) {
-        int64_t tokens = count_bits(job->live) - 2;
-        remember(cache, job->source, tokens);
-        total += tokens;
-    }
+    for (const merge_job *job = queue->jobs; job < queue->jobs + queue->count; job++)
+        total += settle(cache, job->source, count_bits(job->live) - 2);
     queue->count = 0;
     return total;
 }
@@ -120,8 +121,7 @@ static int64_t merge_pieces(const table *t, piece_cache *cache, const piece *con
         if (size == 0) {
             int64_t tokens = merge_long(t, p->bytes, p->size);
             if (tokens < 0) return tokens;
-            remember(cache, p, tokens);
-            total += tokens;
+            total += settle(cache, p, tokens);
         } else if (size < NARROW) {
             start_job(t, &narrow.jobs[narrow.count++], p, symbols, size, NARROW);
             if (narrow.count == QUEUE_SIZE) total += drain(t, cache, &narrow, NARROW);

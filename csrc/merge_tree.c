@@ -28,24 +28,36 @@ INLINE void set_leaf(uint64_t *tree, size_t leaves, size_t offset, token_id merg
         tree[node / 2] = value = least(value, tree[node ^ 1]);
 }
 
-size_t merge_span(merge_tree *m, pair_lookup lookup, const void *pairs, const uint8_t *bytes, size_t size) {
-    linked_token *tokens = m->tokens;
+// Links the symbols that a span starts from, fills the tree, and returns how many symbols there are.
+static size_t plant(merge_tree *m, merge_source source, const uint8_t *bytes, size_t size) {
     uint64_t *tree = m->tree;
-    for (uint32_t at = 0; at < size; at++) {
-        tokens[at] = (linked_token){bytes[at], at - 1, at + 1};
-        tree[size + at] =
-            at + 1 < size ? (uint64_t)lookup(pairs, bytes[at], bytes[at + 1]) << 32 | at : NO_MERGE;
+    for (size_t at = 0; at < size; at++)
+        tree[size + at] = NO_MERGE;
+    size_t count = 0;
+    for (uint32_t at = 0, before = 0; at < size; before = at, at = m->tokens[at].next, count++) {
+        token_id id = bytes[at];
+        uint32_t next =
+            at + (source.chars ? first_symbol(source.chars, bytes, bytes + at, bytes + size, &id) : 1);
+        m->tokens[at] = (linked_token){id, before, next};
+        if (at > 0)
+            tree[size + before] =
+                (uint64_t)source.look_up(source.pairs, m->tokens[before].id, id) << 32 | before;
     }
     for (size_t node = size - 1; node > 0; node--)
         tree[node] = least(tree[2 * node], tree[2 * node + 1]);
+    return count;
+}
 
-    size_t count = size;
+size_t merge_span(merge_tree *m, merge_source source, const uint8_t *bytes, size_t size) {
+    linked_token *tokens = m->tokens;
+    uint64_t *tree = m->tree;
+    size_t count = plant(m, source, bytes, size);
     for (; tree[1] < NO_MERGE; count--) {
         token_id id = (token_id)(tree[1] >> 32);
         uint32_t at = (uint32_t)tree[1], absorbed = tokens[at].next;
         uint32_t before = tokens[at].previous, after = tokens[absorbed].next;
-        token_id with_before = at > 0 ? lookup(pairs, tokens[before].id, id) : NO_TOKEN;
-        token_id with_after = after < size ? lookup(pairs, id, tokens[after].id) : NO_TOKEN;
+        token_id with_before = at > 0 ? source.look_up(source.pairs, tokens[before].id, id) : NO_TOKEN;
+        token_id with_after = after < size ? source.look_up(source.pairs, id, tokens[after].id) : NO_TOKEN;
         tokens[at] = (linked_token){id, before, after};
         tokens[after].previous = at;
         set_leaf(tree, size, absorbed, NO_TOKEN);

@@ -4,8 +4,12 @@
 
 #include "table.h"
 
-// What two neighbours merge into, or NO_TOKEN.
-typedef token_id (*pair_lookup)(const void *pairs, token_id left, token_id right);
+typedef struct {
+    token_id (*look_up)(const void *pairs, token_id left,
+                        token_id right); // what they merge into, or NO_TOKEN
+    const void *pairs;
+    const whole_char *chars; // NULL to start from bytes alone
+} merge_source;
 
 // A token is known by the offset of its first byte.
 typedef struct {
@@ -23,6 +27,6 @@ bool merge_tree_init(merge_tree *m, size_t capacity);
 void merge_tree_free(merge_tree *m);
 
 // Merges a span of one byte or more, and returns how many tokens are left. They are linked from m->tokens[0].
-size_t merge_span(merge_tree *m, pair_lookup lookup, const void *pairs, const uint8_t *bytes, size_t size);
+size_t merge_span(merge_tree *m, merge_source source, const uint8_t *bytes, size_t size);
 
 #endif

@@ -21,15 +21,20 @@ INLINE uint32_t perfect_slots(uint32_t keys) {
 
 // Maps the high bits of a hash to 0 .. range - 1.
 INLINE size_t scale(uint64_t hash, uint32_t range) {
-    return (size_t)((hash >> 32) * range >> 32);
+    return (size_t)high_product(hash, range);
 }
 
+// The keys of a bucket share their highest bits, so those are shifted out.
 INLINE size_t displace(uint64_t hash, uint16_t pilot, uint32_t slots) {
-    return scale((hash + pilot) * (hash << 32 | hash >> 32 | 1), slots);
+    return scale((hash << 16) * pilot, slots);
+}
+
+INLINE const uint16_t *pilot_of(const perfect_hash *index, uint64_t hash) {
+    return &index->pilots[scale(hash, index->buckets)];
 }
 
 INLINE size_t perfect_slot(const perfect_hash *index, uint64_t hash) {
-    return displace(hash, index->pilots[scale(hash, index->buckets)], index->slots);
+    return displace(hash, *pilot_of(index, hash), index->slots);
 }
 
 // Finds the perfect_buckets(count) pilots for these hashes. It fails if two of them are equal.

@@ -23,6 +23,7 @@
 #include <intrin.h>
 #define INLINE static __forceinline
 #define PREFETCH(address) ((void)(address))
+#define UNROLLED
 
 typedef volatile char try_lock;
 #define TRY_LOCK(lock) (!_InterlockedExchange8(lock, 1))
@@ -40,12 +41,13 @@ INLINE unsigned highest_bit(uint64_t bits) {
     return index;
 }
 
-INLINE uint64_t folded_product(uint64_t a, uint64_t b) {
-    return a * b ^ __umulh(a, b);
+INLINE uint64_t high_product(uint64_t a, uint64_t b) {
+    return __umulh(a, b);
 }
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define PREFETCH(address) __builtin_prefetch(address)
+#define UNROLLED _Pragma("GCC unroll 4")
 
 typedef char try_lock;
 #define TRY_LOCK(lock) (!__atomic_test_and_set(lock, __ATOMIC_ACQUIRE))
@@ -59,10 +61,9 @@ INLINE unsigned highest_bit(uint64_t bits) {
     return 63 ^ (unsigned)__builtin_clzll(bits);
 }
 
-// The two halves of the 128-bit product, xored.
-INLINE uint64_t folded_product(uint64_t a, uint64_t b) {
-    __uint128_t product = (__uint128_t)a * b;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
+// The high half of the 128-bit product.
+INLINE uint64_t high_product(uint64_t a, uint64_t b) {
+    return (uint64_t)((__uint128_t)a * b >> 64);
 }
 #endif
 

@@ -23,6 +23,9 @@ typedef const uint8_t *position;
 void splitter_init(splitter *split, budget_pattern pattern) {
     split->rules = rules_by_pattern[pattern];
     class_table_fill(&split->classes);
+    for (unsigned byte = 0; byte < 256; byte++)
+        for (unsigned bits = byte, i = 0; bits; bits &= bits - 1)
+            split->set_bits[byte][i++] = (uint16_t)lowest_bit(bits);
 }
 
 INLINE bool is_in(character c, unsigned set) {

@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     split_rules rules;
     class_table classes;
+    uint16_t set_bits[256][8]; // the positions of the ones in each byte, for the vector kernels
 } splitter;
 
 void splitter_init(splitter *split, budget_pattern pattern);

@@ -1,9 +1,13 @@
 // Finds all the pieces in 64 bytes at once, by bit arithmetic. Part of each vector kernel, which first
 // defines:
 //
-//   window classify_ascii(const uint8_t *bytes)
-//   unsigned count_bits(uint64_t bits)
-//   unsigned trailing_zeros(uint64_t bits)   which allows 0
+//   classify_ascii(bytes)                          a window
+//   continuation_bytes(bytes)                      the mask of bytes 0x80 to 0xBF
+//   count_bits(bits)
+//   write_positions(out, set_bits, bits, offset)   offset + the index of each bit that is set. It goes by
+//   table,
+//                                                  as a loop would mispredict its end, and may write 8 too
+//                                                  many
 //
 // Invariants:
 // - A window begins where a piece does. The patterns never look back, so nothing carries over from the last
@@ -30,19 +34,17 @@ INLINE uint64_t bits_below(size_t count) {
 INLINE void classify_beyond_ascii(window *w, const class_table *classes, const uint8_t *at,
                                   const uint8_t *end) {
     uint64_t by_class[END] = {0};
-    for (uint64_t left = w->beyond_ascii; left;) {
-        unsigned first = lowest_bit(left);
-        character c = read_char(classes, at + first, end);
-        uint64_t bytes = ((UINT64_C(1) << c.size) - 1) << first;
-        by_class[c.kind] |= bytes;
-        w->continuation |= bytes & (bytes - 1);
-        left &= ~bytes;
+    for (uint64_t leads = w->beyond_ascii & ~w->continuation; leads; leads &= leads - 1) {
+        unsigned first = lowest_bit(leads);
+        character c = read_beyond_ascii(classes, at + first, end);
+        by_class[c.kind] |= ((UINT64_C(1) << c.size) - 1) << first;
     }
     w->upper |= by_class[UPPER];
     w->lower |= by_class[LOWER];
     w->caseless = by_class[CASELESS];
     w->mark = by_class[MARK];
-    w->hard = by_class[NUMBER] | by_class[BLANK] | by_class[INVALID];
+    // What is left is white space, numbers and invalid bytes.
+    w->hard = w->beyond_ascii & ~(w->upper | w->lower | w->caseless | w->mark | by_class[OTHER]);
 }
 
 // The first of these apostrophes that begins a contraction.
@@ -118,49 +120,43 @@ INLINE uint64_t next_starts(const splitter *split, pattern_family family, const 
     uint8_t padded[WINDOW];
     if (size < WINDOW) memcpy(memset(padded, 0, WINDOW), at, size);
     window w = classify_ascii(size < WINDOW ? padded : at);
-    if (w.beyond_ascii) classify_beyond_ascii(&w, &split->classes, at, end);
+    if (w.beyond_ascii) {
+        w.continuation = continuation_bytes(size < WINDOW ? padded : at);
+        classify_beyond_ascii(&w, &split->classes, at, end);
+    }
     uint64_t starts = piece_starts(split, family, &w, at, end);
     uint64_t solid = ~w.white & ~w.hard & (w.hard - 1) & bits_below(size);
     return starts & UINT64_MAX >> (WINDOW - 1 - highest_bit(solid | 1)) & ~UINT64_C(1);
 }
 
-// Writes in groups, past the last start if need be: the batch has slack, and a loop of exact length
-// mispredicts.
-INLINE void write_starts(const uint8_t **bounds, const uint8_t *at, uint64_t starts) {
-    enum { FIRST_GROUP = 16, GROUP = 8 };
-    for (size_t i = 0; i < FIRST_GROUP; i++, starts &= starts - 1)
-        *bounds++ = (const uint8_t *)((uintptr_t)at + trailing_zeros(starts));
-    while (starts)
-        for (size_t i = 0; i < GROUP; i++, starts &= starts - 1)
-            *bounds++ = (const uint8_t *)((uintptr_t)at + trailing_zeros(starts));
-}
-
-INLINE void split_as(const splitter *split, pattern_family family, const uint8_t *at, batch *pieces) {
-    const uint8_t *end = pieces->end;
+INLINE void split_as(const splitter *split, pattern_family family, batch *pieces) {
+    const uint8_t *at = pieces->text = pieces->next;
     size_t count = 0;
-    pieces->bounds[0] = at;
-    while (at < end && count < BATCH) {
-        uint64_t starts = next_starts(split, family, at, end);
+    while (wants_more(pieces, count, at)) {
+        uint64_t starts = next_starts(split, family, at, pieces->end);
         if (starts) {
-            write_starts(pieces->bounds + count + 1, at, starts);
+            write_positions(pieces->bounds + count + 1, split->set_bits, starts,
+                            (uint16_t)(at - pieces->text));
             count += count_bits(starts);
             at += highest_bit(starts);
         } else {
-            pieces->bounds[++count] = at = scan_piece(split, at, end);
+            at = scan_piece(split, at, pieces->end);
+            pieces->bounds[++count] = bound_at(pieces, at);
         }
     }
     pieces->count = count;
+    pieces->next = at;
 }
 
-static void split_batch(const splitter *split, const uint8_t *at, batch *pieces) {
+static void split_batch(const splitter *split, batch *pieces) {
     switch (split->rules.family) { // a copy of the loop for each
     case LIKE_GPT2:
-        split_as(split, LIKE_GPT2, at, pieces);
+        split_as(split, LIKE_GPT2, pieces);
         break;
     case LIKE_CL100K:
-        split_as(split, LIKE_CL100K, at, pieces);
+        split_as(split, LIKE_CL100K, pieces);
         break;
     default:
-        split_as(split, LIKE_O200K, at, pieces);
+        split_as(split, LIKE_O200K, pieces);
     }
 }

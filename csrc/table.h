@@ -12,7 +12,7 @@
 typedef uint32_t token_id;
 
 enum {
-    TABLE_VERSION = 1, // raise it with any change to the layout, the hashes or what compile.c writes
+    TABLE_VERSION = 2, // raise it with any change to the layout, the hashes or what compile.c writes
     ID_BITS = 21,
     NO_TOKEN = (1 << ID_BITS) - 1,
     BYTE_TOKENS = 256,
@@ -28,17 +28,36 @@ typedef struct {
 } table_header;
 
 // A character that may enter a merge as one token, unless a neighbouring byte is in one of its sets: those of
-// merges that could take part of the character before it is whole. The sets have one bit for many bytes.
+// merges that could take part of the character before it is whole. Some bytes share a bit, which is only
+// cautious.
 typedef struct {
-    uint64_t token : ID_BITS, unsafe_before : 27, unsafe_after : 16;
+    token_id token;
+    uint32_t unsafe_after;
+    uint64_t unsafe_before;
 } whole_char;
 
-INLINE uint32_t bit_before(uint8_t byte) {
-    return 1u << (byte < 0x80 ? byte == ' ' : 2 + byte % 25);
+INLINE uint64_t bit_before(uint8_t byte) {
+    return UINT64_C(1) << (byte < 0x80 ? 62 + (byte == ' ') : byte % 64);
 }
 
 INLINE uint32_t bit_after(uint8_t byte) {
-    return 1u << (byte < 0x80 ? 0 : 1 + byte % 15);
+    return 1u << (byte < 0x80 ? 31 : byte % 32);
+}
+
+// Reads the token that merging starts from at `at`, within a span: a whole character or a byte. Returns its
+// size.
+INLINE unsigned first_symbol(const whole_char *chars, const uint8_t *start, const uint8_t *at,
+                             const uint8_t *end, token_id *token) {
+    uint32_t code;
+    unsigned size = *at < 0xC0 ? 0 : decode_bmp(at, end, &code);
+    *token = *at;
+    if (!size) return 1;
+    whole_char c = chars[code];
+    if (!c.token) return 1;
+    if (c.unsafe_before && at > start && c.unsafe_before & bit_before(at[-1])) return 1;
+    if (c.unsafe_after && at + size < end && c.unsafe_after & bit_after(at[size])) return 1;
+    *token = c.token;
+    return size;
 }
 
 // Where each section starts.
@@ -66,7 +85,7 @@ INLINE uint64_t pair_key(token_id left, token_id right) {
 }
 
 INLINE uint64_t hash_pair(uint64_t key) {
-    return folded_product(key, 0x9E3779B97F4A7C15);
+    return key * 0x9E3779B97F4A7C15;
 }
 
 INLINE const uint64_t *pair_slot(const table *t, uint64_t key) {

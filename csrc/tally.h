@@ -1,89 +1,133 @@
-// Adds up the cost of a batch: from the cache, else from the table's words, else by merging. Each stage runs
-// over many pieces before the next begins, so that their memory reads overlap. Part of each kernel.
+// Adds up the cost of a text's pieces: from the cache, else from the table's words, else by merging. Part of
+// each kernel, which first defines split_batch, what merge_short.h asks for, and these (probe_words.h has a
+// set):
+//
+//   key_register, load_key, words_of   a short_key in whatever the kernel computes with, and back again
+//   home_offset(key)                   the byte offset of a key's home among the cache's short slots
+//   compare_key(slot, key)             SAME_KEY, or else any other value
 #include "estimate.h"
 #include "kernel.h"
 #include "merge_short.h"
 
-enum { MISS_GROUP = 128 };
+enum { BACKLOG_SIZE = 128 };
 
-#define PADDING(size)                                                                                        \
-    { size < 8 ? UINT64_MAX << 8 * (size & 7) : 0, size < 8 ? UINT64_MAX : UINT64_MAX << 8 * (size & 7) }
-// By size. The last makes a key that is never cached, so that longer pieces miss without a branch.
-static const short_key paddings[SHORT_PIECE + 2] = {
-    PADDING(0),  PADDING(1),  PADDING(2),  PADDING(3),  PADDING(4),  PADDING(5),
-    PADDING(6),  PADDING(7),  PADDING(8),  PADDING(9),  PADDING(10), PADDING(11),
-    PADDING(12), PADDING(13), PADDING(14), PADDING(15), PADDING(0),
-};
+// The distinct pieces that the cache lacks. They wait until there are many, so that their look-ups overlap.
+typedef struct {
+    piece pieces[BACKLOG_SIZE];
 
-// Adds up the short pieces that are cached, and lists the others. This loop sees every piece, and has no
-// branch.
-INLINE int64_t tally_hits(piece_cache *cache, const batch *pieces, uint16_t *misses, size_t *miss_count) {
-    size_t readable = pieces->count, missed = 0;
-    while (readable && pieces->end - pieces->bounds[readable - 1] < 16)
-        readable--;
-    uint64_t total = 0;
-    for (size_t i = 0; i < readable; i++) {
-        const uint8_t *at = pieces->bounds[i];
-        short_key padding = paddings[min_size((size_t)(pieces->bounds[i + 1] - at), SHORT_PIECE + 1)];
-        short_key key = {load64(at) | padding.low, load64(at + 8) | padding.high};
-        short_key slot = *short_slot_for(cache, hash_key(key));
-        uint64_t miss = !same_key(slot, key);
-        total += slot.high >> VALUE_SHIFT & (miss - 1);
-        misses[missed] = (uint16_t)i;
-        missed += miss;
+    size_t count;
+} backlog;
+
+// Looks for pieces `from` to `to` in their home slots, and writes each one's cost or else NO_COST. Piece i is
+// read from text + bounds[i] - skipped. Only the middle loop does any real work: compilers vectorize the
+// others.
+INLINE size_t look_at_home(const piece_cache *cache, const uint8_t *text, size_t skipped,
+                           const uint16_t *bounds, size_t from, size_t to, uint8_t *restrict costs) {
+    uint16_t padding_offsets[BATCH_ROOM], matches[BATCH_ROOM];
+    for (size_t i = from; i < to; i++) {
+        uint16_t size = bounds[i + 1] - bounds[i];
+        padding_offsets[i] = (size <= SHORT_PIECE ? size : SHORT_PIECE + 1) * sizeof *paddings;
     }
-    for (size_t i = readable; i < pieces->count; i++)
-        misses[missed++] = (uint16_t)i;
-    *miss_count = missed;
-    return (int64_t)total;
+    UNROLLED for (size_t i = from; i < to; i++) {
+        const short_key *padding = (const short_key *)((const char *)paddings + padding_offsets[i]);
+        key_register key = load_key(text + (bounds[i] - skipped), padding);
+        const short_key *slot =
+            (const short_key *)((const char *)cache->short_slots + home_offset(words_of(key)));
+        matches[i] = compare_key(slot, key);
+        costs[i] = cost_in(slot);
+    }
+    uint32_t total = 0;
+    for (size_t i = from; i < to; i++)
+        total += costs[i] |= matches[i] == SAME_KEY ? 0 : NO_COST;
+    return total;
+}
+
+// The sum of the `costs` that it writes. A key is 16 bytes wide, so a text's last pieces are read from a
+// copy.
+INLINE size_t tally_batch(const piece_cache *cache, const batch *pieces, uint8_t *costs) {
+    size_t left = (size_t)(pieces->end - pieces->text), in_place = pieces->count;
+    while (in_place && left - pieces->bounds[in_place - 1] < sizeof(short_key))
+        in_place--;
+    size_t total = look_at_home(cache, pieces->text, 0, pieces->bounds, 0, in_place, costs);
+    if (in_place == pieces->count) return total;
+    uint8_t tail[2 * sizeof(short_key)] = {0};
+    size_t skipped = pieces->bounds[in_place];
+    memcpy(tail, pieces->text + skipped, left - skipped);
+    return total + look_at_home(cache, tail, skipped, pieces->bounds, in_place, pieces->count, costs);
+}
+
+// Keeps the piece that was written just past the backlog's end, unless it is in the backlog already.
+INLINE void extend_backlog(const model *m, piece_cache *cache, backlog *waiting) {
+    const piece *p = &waiting->pieces[waiting->count];
+    uint8_t *hint = &cache->backlog_hints[p->hash % COUNT_OF(cache->backlog_hints)];
+    if (*hint < waiting->count && same_piece(&waiting->pieces[*hint], p)) {
+        waiting->pieces[*hint].repeats++;
+        return;
+    }
+    *hint = (uint8_t)waiting->count++;
+    if (!m->weights) PREFETCH(pilot_of(&m->table.word_index, p->hash));
 }
 
 static int64_t estimate_pieces(const model *m, piece_cache *cache, const piece *pieces, size_t count) {
     int64_t total = 0;
-    for (const piece *p = pieces; p < pieces + count; p++) {
-        int64_t cost = estimate_piece(m->weights, &m->split.classes, p->bytes, p->size);
-        remember(cache, p, cost);
-        total += cost;
-    }
+    for (const piece *p = pieces; p < pieces + count; p++)
+        total += settle(cache, p, estimate_piece(m->weights, &m->split.classes, p->bytes, p->size));
     return total;
 }
 
 static int64_t count_pieces(const table *t, piece_cache *cache, const piece *pieces, size_t count) {
-    const short_key *slots[MISS_GROUP];
+    const short_key *slots[BACKLOG_SIZE];
     for (size_t i = 0; i < count; i++)
         PREFETCH(slots[i] = word_slot(t, &pieces[i]));
-    const piece *unmerged[MISS_GROUP];
+    const piece *unmerged[BACKLOG_SIZE];
     size_t unmerged_count = 0;
+    int64_t total = 0;
     for (size_t i = 0; i < count; i++) {
         if (is_word(t, &pieces[i], slots[i]))
-            remember(cache, &pieces[i], 1);
+            total += settle(cache, &pieces[i], 1);
         else
             unmerged[unmerged_count++] = &pieces[i];
     }
     int64_t merged_tokens = unmerged_count ? merge_pieces(t, cache, unmerged, unmerged_count) : 0;
-    return merged_tokens < 0 ? merged_tokens : merged_tokens + (int64_t)(count - unmerged_count);
+    return merged_tokens < 0 ? merged_tokens : total + merged_tokens;
 }
 
-static int64_t tally(const model *m, piece_cache *cache, const batch *pieces) {
-    uint16_t misses[BATCH + BATCH_SLACK];
-    size_t miss_count;
-    int64_t total = tally_hits(cache, pieces, misses, &miss_count);
-    for (size_t next = 0; next < miss_count;) {
-        piece unknown[MISS_GROUP];
-        size_t count = 0;
-        for (; next < miss_count && count < MISS_GROUP; next++) {
-            const uint8_t *const *bounds = pieces->bounds + misses[next];
-            unknown[count] = piece_at(bounds[0], (size_t)(bounds[1] - bounds[0]), pieces->end);
-            int64_t cost = cached_cost(cache, &unknown[count]);
-            if (cost == NOT_CACHED)
-                count++;
-            else
-                total += cost;
+// Costs and caches every piece of a backlog. Returns their total, or BUDGET_NO_MEMORY.
+static int64_t clear_backlog(const model *m, piece_cache *cache, backlog *waiting) {
+    size_t count = waiting->count;
+    waiting->count = 0;
+    return m->weights ? estimate_pieces(m, cache, waiting->pieces, count)
+                      : count_pieces(&m->table, cache, waiting->pieces, count);
+}
+
+// What a piece that was not at home adds to the total now, or BUDGET_NO_MEMORY.
+INLINE int64_t tally_miss(const model *m, piece_cache *cache, const batch *pieces, size_t index,
+                          backlog *waiting) {
+    const uint8_t *start = pieces->text + pieces->bounds[index];
+    piece *p = &waiting->pieces[waiting->count];
+    read_piece(p, start, (size_t)(piece_end(pieces, index) - start), pieces->end);
+    p->home = home_offset(p->key) / sizeof(short_key);
+    int64_t cost = cached_cost(cache, p);
+    if (cost != NOT_CACHED) return cost;
+    extend_backlog(m, cache, waiting);
+    return waiting->count == BACKLOG_SIZE ? clear_backlog(m, cache, waiting) : 0;
+}
+
+static int64_t tally(const model *m, piece_cache *cache, const uint8_t *text, size_t size) {
+    batch pieces;
+    backlog waiting;
+    waiting.count = 0;
+    int64_t total = 0;
+    for (start_batches(&pieces, text, size); pieces.next < pieces.end;) {
+        split_batch(&m->split, &pieces);
+        uint8_t costs[BATCH_ROOM], *miss = costs;
+        total += (int64_t)tally_batch(cache, &pieces, costs);
+        for (; (miss = memchr(miss, NO_COST, (size_t)(costs + pieces.count - miss))); miss++) {
+            int64_t cost = tally_miss(m, cache, &pieces, (size_t)(miss - costs), &waiting);
+            if (cost < 0) return cost;
+            total += cost - NO_COST;
         }
-        int64_t cost = m->weights ? estimate_pieces(m, cache, unknown, count)
-                                  : count_pieces(&m->table, cache, unknown, count);
-        if (cost < 0) return cost;
-        total += cost;
     }
-    return total;
+    int64_t cost = waiting.count ? clear_backlog(m, cache, &waiting) : 0;
+    return cost < 0 ? cost : total + cost;
 }

@@ -38,19 +38,17 @@ INLINE bool is_continuation(uint8_t byte) {
 
 // Reads the code point of a two- or three-byte sequence. Returns its size, or 0 for anything else.
 INLINE unsigned decode_bmp(const uint8_t *at, const uint8_t *end, uint32_t *code) {
-    if (end - at < 2 || !is_continuation(at[1])) return 0;
-    if ((at[0] & 0xE0) == 0xC0) {
-        *code = (at[0] & 0x1Fu) << 6 | (at[1] & 0x3F);
-        return *code >= 0x80 ? 2 : 0;
+    if ((at[0] & 0xF0) == 0xE0 && end - at >= 3) {
+        uint32_t second = at[1] ^ 0x80, third = at[2] ^ 0x80;
+        *code = (at[0] & 0x0Fu) << 12 | second << 6 | third;
+        return (second | third) < 0x40 && *code >= 0x800 ? 3 : 0;
     }
-    if ((at[0] & 0xF0) != 0xE0 || end - at < 3 || !is_continuation(at[2])) return 0;
-    *code = (at[0] & 0x0Fu) << 12 | (at[1] & 0x3Fu) << 6 | (at[2] & 0x3F);
-    return *code >= 0x800 ? 3 : 0;
+    if (at[0] < 0xC2 || at[0] >= 0xE0 || end - at < 2 || !is_continuation(at[1])) return 0;
+    *code = (at[0] & 0x1Fu) << 6 | (at[1] & 0x3F);
+    return 2;
 }
 
-INLINE character read_char(const class_table *classes, const uint8_t *at, const uint8_t *end) {
-    if (at == end) return (character){0, 0, END};
-    if (*at < 0x80) return (character){*at, 1, classes->bmp[*at]};
+INLINE character read_beyond_ascii(const class_table *classes, const uint8_t *at, const uint8_t *end) {
     uint32_t code;
     unsigned size = decode_bmp(at, end, &code);
     if (size) return (character){code, (uint8_t)size, classes->bmp[code]};
@@ -60,6 +58,11 @@ INLINE character read_char(const class_table *classes, const uint8_t *at, const 
         return (character){code, 4, (uint8_t)class_beyond_bmp(code)};
     }
     return (character){*at, 1, INVALID};
+}
+
+INLINE character read_char(const class_table *classes, const uint8_t *at, const uint8_t *end) {
+    if (at == end) return (character){0, 0, END};
+    return *at < 0x80 ? (character){*at, 1, classes->bmp[*at]} : read_beyond_ascii(classes, at, end);
 }
 
 #endif

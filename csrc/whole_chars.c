@@ -23,7 +23,8 @@ static uint8_t last_byte(const merge_rule *rules, token_id id) {
 }
 
 static whole_char describe(const merge_rule *rules, const chains *links, token_id token) {
-    uint32_t before = 0, after = 0;
+    uint64_t before = 0;
+    uint32_t after = 0;
     for (token_id own = token; own >= BYTE_TOKENS; own = rules[own].left)
         for (token_id rival = links[rules[own].left].first_as_right; rival && rival <= own;
              rival = links[rival].next_same_right)
@@ -32,7 +33,7 @@ static whole_char describe(const merge_rule *rules, const chains *links, token_i
         for (token_id rival = links[rules[own].right].first_as_left; rival && rival <= own;
              rival = links[rival].next_same_left)
             after |= bit_after(first_byte(rules, rules[rival].right));
-    return (whole_char){token, before, after};
+    return (whole_char){token, .unsafe_before = before, .unsafe_after = after};
 }
 
 static bool ranks_after_halves(const merge_rule *rules, size_t count) {

@@ -1,6 +1,7 @@
 // The calls that must be cheaper than cffi can make them: plain CPython functions that read a str in place.
 // This file is the body of the extension module (see build.py), and uses the stable ABI only.
 #include "budget.h"
+#include "utf8.h"
 
 // Shorter text is counted in less time than it can take to get the GIL back.
 enum { LONG_TEXT = 8192 };
@@ -8,82 +9,86 @@ enum { LONG_TEXT = 8192 };
 typedef struct {
     budget_counter *counter;
     PyObject *owner;      // keeps the counter alive
-    PyObject *as_text;    // turns anything but a well-formed str into one, or raises
+    PyObject *as_text;    // turns anything but a str into one, or raises
     PyCFunction is_ascii; // str.isascii: the stable ABI has no other way to ask
 } binding;
 
+// ASCII is read in place. Any other str is copied out as code points: PyUnicode_AsUTF8AndSize would leave a
+// copy attached to it for good.
 typedef struct {
     PyObject *owner;
-    const char *bytes;
-    Py_ssize_t size;
-} utf8;
+    const char *ascii;
+    Py_UCS4 *codes;
+    Py_ssize_t length;
+} held_text;
 
-// PyUnicode_AsUTF8AndSize is free for ASCII, but would leave a copy attached to any other string.
-static bool read_str(const binding *b, PyObject *text, utf8 *out) {
-    PyObject *answer = b->is_ascii(text, NULL);
-    bool is_ascii = answer == Py_True;
-    Py_XDECREF(answer);
-    if (is_ascii) {
-        out->owner = Py_NewRef(text);
-        out->bytes = PyUnicode_AsUTF8AndSize(text, &out->size);
-        return true;
+static bool hold_text(const binding *b, PyObject *given, held_text *out) {
+    bool is_str = PyUnicode_CheckExact(given) || PyUnicode_Check(given);
+    PyObject *text = is_str ? Py_NewRef(given) : PyObject_CallFunctionObjArgs(b->as_text, given, NULL);
+    if (!text) return false;
+    *out = (held_text){.owner = text};
+    PyObject *is_ascii = b->is_ascii(text, NULL);
+    if (is_ascii == Py_True) {
+        out->ascii = PyUnicode_AsUTF8AndSize(text, &out->length);
+    } else if (is_ascii) {
+        out->length = PyUnicode_GetLength(text);
+        out->codes = PyUnicode_AsUCS4Copy(text);
     }
-    out->owner = PyUnicode_AsUTF8String(text);
-    return out->owner && PyBytes_AsStringAndSize(out->owner, (char **)&out->bytes, &out->size) == 0;
+    Py_XDECREF(is_ascii);
+    if (out->ascii || out->codes) return true;
+    Py_DECREF(text);
+    return false;
 }
 
-static bool read_text(const binding *b, PyObject *text, utf8 *out) {
-    if (PyUnicode_CheckExact(text) || PyUnicode_Check(text)) {
-        if (read_str(b, text, out)) return true;
-        if (!PyErr_ExceptionMatches(PyExc_UnicodeEncodeError)) return false;
-        PyErr_Clear();
-    }
-    PyObject *repaired = PyObject_CallFunctionObjArgs(b->as_text, text, NULL);
-    bool is_read = repaired && read_str(b, repaired, out);
-    Py_XDECREF(repaired);
-    return is_read;
+static void release_text(held_text *text) {
+    if (text->codes) PyMem_Free(text->codes);
+    Py_DECREF(text->owner);
+}
+
+static int64_t count_held(budget_counter *counter, held_text *text) {
+    size_t length = (size_t)text->length;
+    if (text->ascii) return budget_count(counter, (const uint8_t *)text->ascii, length);
+    return budget_count(counter, (const uint8_t *)text->codes, encode_in_place(text->codes, length));
 }
 
 // Counts texts, and releases them.
-static bool count_texts(const binding *b, utf8 *texts, Py_ssize_t count, int64_t *tokens) {
-    Py_ssize_t size = 0;
+static bool count_texts(const binding *b, held_text *texts, Py_ssize_t count, int64_t *tokens) {
+    Py_ssize_t length = 0;
     for (Py_ssize_t i = 0; i < count; i++)
-        size += texts[i].size;
-    PyThreadState *state = size >= LONG_TEXT ? PyEval_SaveThread() : NULL;
+        length += texts[i].length;
+    PyThreadState *state = length >= LONG_TEXT ? PyEval_SaveThread() : NULL;
     bool had_memory = true;
-    for (Py_ssize_t i = 0; i < count; i++) {
-        tokens[i] = budget_count(b->counter, (const uint8_t *)texts[i].bytes, (size_t)texts[i].size);
-        had_memory &= tokens[i] >= 0;
-    }
+    for (Py_ssize_t i = 0; i < count; i++)
+        had_memory &= (tokens[i] = count_held(b->counter, &texts[i])) >= 0;
     if (state) PyEval_RestoreThread(state);
     for (Py_ssize_t i = 0; i < count; i++)
-        Py_DECREF(texts[i].owner);
+        release_text(&texts[i]);
     if (!had_memory) PyErr_NoMemory();
     return had_memory;
 }
 
 static PyObject *count_one(PyObject *capsule, PyObject *text) {
     const binding *b = PyCapsule_GetPointer(capsule, NULL);
-    utf8 read;
+    held_text held;
     int64_t tokens;
-    return read_text(b, text, &read) && count_texts(b, &read, 1, &tokens) ? PyLong_FromLongLong(tokens)
+    return hold_text(b, text, &held) && count_texts(b, &held, 1, &tokens) ? PyLong_FromLongLong(tokens)
                                                                           : NULL;
 }
 
-static bool count_tuple(const binding *b, PyObject *tuple, utf8 *texts, int64_t *tokens) {
-    Py_ssize_t count = PyTuple_Size(tuple), read = 0;
-    while (read < count && read_text(b, PyTuple_GetItem(tuple, read), &texts[read]))
-        read++;
-    if (read == count) return count_texts(b, texts, count, tokens);
-    while (read--)
-        Py_DECREF(texts[read].owner);
+static bool count_tuple(const binding *b, PyObject *tuple, held_text *texts, int64_t *tokens) {
+    Py_ssize_t count = PyTuple_Size(tuple), held = 0;
+    while (held < count && hold_text(b, PyTuple_GetItem(tuple, held), &texts[held]))
+        held++;
+    if (held == count) return count_texts(b, texts, count, tokens);
+    while (held--)
+        release_text(&texts[held]);
     return false;
 }
 
 static PyObject *count_many(PyObject *capsule, PyObject *tuple) {
     Py_ssize_t count = PyTuple_Size(tuple);
     if (count < 0) return NULL;
-    utf8 *texts = PyMem_Calloc((size_t)count, sizeof *texts);
+    held_text *texts = PyMem_Calloc((size_t)count, sizeof *texts);
     if (!texts) return PyErr_NoMemory();
     PyObject *tokens = PyByteArray_FromStringAndSize(NULL, count * (Py_ssize_t)sizeof(int64_t));
     const binding *b = PyCapsule_GetPointer(capsule, NULL);
