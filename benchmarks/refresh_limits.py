@@ -6,7 +6,6 @@ Only the makers' own APIs are listed: anyone else who serves a model chooses its
 """
 
 import importlib.metadata
-import importlib.util
 import json
 import re
 from collections import defaultdict
@@ -40,10 +39,9 @@ Limits = tuple[int, int | None]
 
 
 def current() -> Iterator[tuple[str, Limits]]:
-    spec = importlib.util.find_spec("litellm")  # importing it would start a download
-    assert spec and spec.origin, "install litellm"
+    litellm = importlib.metadata.distribution("litellm")  # importing it would start a download
     table = json.loads(
-        Path(spec.origin).with_name("model_prices_and_context_window_backup.json").read_bytes()
+        litellm.locate_file("litellm/model_prices_and_context_window_backup.json").read_bytes()
     )
     for key, entry in sorted(table.items(), key=lambda item: len(item[0])):
         name, maker, size = names.canonical(key), entry.get("litellm_provider"), entry.get("max_input_tokens")

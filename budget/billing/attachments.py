@@ -12,6 +12,7 @@ from budget.formats.parts import Media
 
 _TYPICAL_IMAGE, _SMALL_IMAGE, _LARGE_IMAGE = (1024, 768), (256, 256), (2048, 1536)
 _LARGEST_RECORDED = 768  # px; past this, the rules rest on the providers' guides alone
+_PDF_NOTE = "a PDF is priced by its pages"
 _BYTES_A_SECOND = {"audio": 16_000, "video": 250_000}  # typical, for a file that states no length
 _BYTES_A_TOKEN = 20  # likewise, for a compressed document
 
@@ -20,9 +21,7 @@ def attachment(part: Media, rules: Rules, text: Callable[[str], Cost]) -> Cost:
     if part.kind == "image":
         return _image(part, rules)
     if not part.data:
-        return (
-            Cost(notes=(f"a remote {part.kind} cannot be seen, so its size is a guess",)) + rules.remote_file
-        )
+        return rules.remote_file.guessed(0, f"the size of a remote {part.kind} is a guess")
     if part.kind == "document":
         return _document(media.decode(part.data), part.mime, rules, text) + rules.document_frame
     return _recording(media.decode(part.data), part.kind, rules)
@@ -45,10 +44,8 @@ def _document(file: bytes, mime: str, rules: Rules, text: Callable[[str], Cost])
     if b"%PDF-" in file[:1024] or mime == "application/pdf":
         if pdf := media.read_pdf(file, with_text=rules.page_text):
             sampled = sum(text(page).tokens for page in pdf.sample) / max(1, len(pdf.sample))
-            words = Cost(round(sampled * pdf.pages)).guessed(
-                rules.page_text_doubt, "a PDF is priced by its pages"
-            )
-            return words + Cost(rules.page.tokens * pdf.pages, rules.page.margin * pdf.pages)
+            page = Cost(round(sampled)).guessed(rules.page_text_doubt) + rules.page
+            return Cost(page.tokens * pdf.pages, page.margin * pdf.pages, notes=(_PDF_NOTE,))
     elif (plain := media.read_text(file)) is not None:
         return text(plain)
     guess = Cost(len(file) // _BYTES_A_TOKEN) + rules.page

@@ -14,6 +14,7 @@ from budget.formats.parts import Call, Json, Message, Reasoning, ResponseSchema,
 _UNBILLED_KEYWORDS = frozenset(
     ("required", "additionalProperties", "$schema", "format", "minimum", "maximum", "minItems", "maxItems")
 )
+_UNSPOKEN = frozenset((Call, Reasoning))
 _NAME_TABLES = ("properties", "$defs", "definitions")
 
 
@@ -26,8 +27,8 @@ class OpenAIRules(Rules, Protocol):
     lists_results: bool  # whether their results are one JSON list, without the tools' names
     grammar: Cost  # beside that of a custom tool
     first_comment: int  # when the first tool has a description
+    bills_forced: bool  # whether a forced tool costs its name, and
     forced: Cost
-    names_forced: bool  # whether the forced tool's name is billed too
     any_forces_one: bool  # whether a required call of the only tool counts as forced
     shared_system: int  # where the tools and the schema join a system message
     schema: Cost
@@ -46,12 +47,10 @@ class OpenAI(Framed):
 
     def preamble(self, toolset: ToolSet) -> Cost:
         rules, first = self.rules, toolset.tools[0]
-        cost = super().preamble(toolset) + Cost(
-            rules.first_comment * bool(first.description), rules.relay_margin
-        )
+        cost = rules.preamble + Cost(rules.first_comment if first.description else 0, rules.relay_margin)
         is_only_choice = rules.any_forces_one and toolset.choice == "any" and len(toolset.tools) == 1
         if toolset.forced or is_only_choice:
-            cost += rules.forced + self.text((toolset.forced or first.name) * rules.names_forced)
+            cost += self.text(toolset.forced or first.name, plus=rules.forced) if rules.bills_forced else FREE
         return cost + Cost(rules.schema_beside_tools) if toolset.response_schema else cost
 
     def response_schema(self, schema: ResponseSchema) -> Cost:
@@ -66,8 +65,7 @@ class OpenAI(Framed):
         if message.role != "assistant":
             return rules.message
         calls = message.calls
-        only_calls = len(calls) == len(message.parts) > 0
-        is_silent = only_calls or {type(part) for part in message.parts} - {Call} == {Reasoning}
+        is_silent = message.parts and _UNSPOKEN.issuperset(map(type, message.parts))
         cost = FREE if is_silent else rules.reply
         if len(calls) < 2:
             return cost

@@ -14,7 +14,7 @@ from budget.billing.schemas import Walk, compact, listed, mapping, string, types
 from budget.formats.parts import Json, Object, Tool
 
 _TYPES = {"string": "string", "integer": "number", "number": "number", "boolean": "boolean", "null": "null"}
-_BOUNDS = ("minimum", "maximum")
+_REMARKED = ("default", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern")
 
 
 def declaration(tool: Tool) -> str:
@@ -30,8 +30,12 @@ def _comment(text: str) -> str:
 
 
 def _heading(schema: Object) -> str:
-    bounds = "".join(f"// {key}: {compact(schema[key])}\n" for key in _BOUNDS if key in schema)
-    return _comment(string(schema, "title")) + _comment(string(schema, "description")) + bounds
+    return _comment(string(schema, "title")) + _comment(string(schema, "description"))
+
+
+def _remark(schema: Object) -> str:
+    facts = ", ".join(f"{key}: {compact(schema[key])}" for key in _REMARKED if key in schema)
+    return facts and f" // {facts}"
 
 
 def _object(schema: Object, walk: Walk) -> str:
@@ -39,9 +43,9 @@ def _object(schema: Object, walk: Walk) -> str:
     for name, value in mapping(schema, "properties").items():
         with walk.into(value) as field:
             typed = f"{_heading(field)}{name}{'' if name in required else '?'}: {_type(field, walk)}"
-            fields.append((typed, f" // default: {compact(field['default'])}" if "default" in field else ""))
-    if any(default or "//" in typed for typed, default in fields):
-        return "{\n" + "".join(f"{typed},{default}\n" for typed, default in fields) + "}"
+            fields.append((typed, _remark(field)))
+    if any(remark or "\n" in typed for typed, remark in fields):
+        return "{\n" + "".join(f"{typed},{remark}\n" for typed, remark in fields) + "}"
     return "{ " + ", ".join(typed for typed, _ in fields) + " }"
 
 
@@ -62,5 +66,6 @@ def _named(kind: str, schema: Object, walk: Walk) -> str:
     if kind == "object":
         return _object(schema, walk) if mapping(schema, "properties") else "object"
     if kind == "array":
-        return _nested(schema.get("items"), walk) + "[]"
+        item = _nested(schema.get("items"), walk)
+        return f"Array<\n{item}\n>" if "\n" in item else f"{item}[]"
     return _TYPES.get(kind, "any")

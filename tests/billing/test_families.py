@@ -65,6 +65,12 @@ def test_openai_writes_tools_as_typescript():
     )
 
 
+def test_openai_writes_bounds_as_remarks_and_opens_out_a_commented_array():
+    item = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 0, "maximum": 9}}}
+    written = typescript.declaration(Tool("f", "", {"properties": {"all": {"type": "array", "items": item}}}))
+    assert "all?: Array<\n{\nn?: number, // minimum: 0, maximum: 9\n}\n>,\n" in written
+
+
 def test_openai_joins_the_tools_to_the_system_message():
     system, tools = {"role": "system", "content": "Be brief."}, [function("read")]
     alone = measure("gpt-4o", [HELLO], tools=tools).total
