@@ -51,12 +51,13 @@ INLINE long_slot *long_slot_for(piece_cache *cache, const piece *p) {
     return &cache->long_slots[p->hash >> (64 - LONG_SLOT_BITS)];
 }
 
-INLINE int64_t cached_cost(piece_cache *cache, const piece *p) {
-    if (p->size > SHORT_PIECE) {
-        const long_slot *slot = long_slot_for(cache, p);
-        bool found = slot->size == p->size && memcmp(cache->arena + slot->offset, p->bytes, p->size) == 0;
-        return found ? slot->cost : NOT_CACHED;
-    }
+INLINE int64_t cached_long_cost(piece_cache *cache, const piece *p) {
+    const long_slot *slot = long_slot_for(cache, p);
+    bool found = slot->size == p->size && memcmp(cache->arena + slot->offset, p->bytes, p->size) == 0;
+    return found ? slot->cost : NOT_CACHED;
+}
+
+INLINE int64_t cached_short_cost(piece_cache *cache, const piece *p) {
     size_t home = p->home;
     if (same_key(cache->short_slots[home ^ 1], p->key)) move_in(cache, home, cache->short_slots[home ^ 1]);
     return same_key(cache->short_slots[home], p->key) ? cost_in(&cache->short_slots[home]) : NOT_CACHED;

@@ -29,6 +29,26 @@ typedef struct {
     size_t count;
 } merge_queue;
 
+// A look-up whose slot is on its way from memory.
+typedef struct {
+    const uint64_t *slot;
+    uint64_t key;
+    uint32_t *answer;
+    uint32_t lane;
+} question;
+
+INLINE void ask(const table *t, question *q, merge_job *job, unsigned lane, token_id left, token_id right) {
+    q->key = pair_key(left, right);
+    q->answer = &job->merges[lane];
+    q->lane = lane;
+    PREFETCH(q->slot = pair_slot(t, q->key));
+}
+
+INLINE void answer(const question *questions, size_t count) {
+    for (const question *q = questions; q < questions + count; q++)
+        *q->answer = token_in(*q->slot, q->key) << LANE_BITS | q->lane;
+}
+
 // Writes the bytes and whole characters that a piece starts from. Returns how many, or 0 if they do not fit.
 INLINE size_t first_symbols(const table *t, const piece *p, token_id *tokens) {
     const uint8_t *at = p->bytes, *end = at + p->size;
@@ -49,24 +69,11 @@ INLINE void start_job(const table *t, merge_job *job, const piece *p, const toke
         for (uint32_t lane = 1; lane < count; lane++)
             job->merges[lane] = t->byte_pairs[p->bytes[lane - 1] << 8 | p->bytes[lane]] << LANE_BITS | lane;
     } else {
+        question questions[WIDE];
         for (uint32_t lane = 1; lane < count; lane++)
-            job->merges[lane] = merged(t, symbols[lane - 1], symbols[lane]) << LANE_BITS | lane;
+            ask(t, &questions[lane - 1], job, lane, symbols[lane - 1], symbols[lane]);
+        answer(questions, count - 1);
     }
-}
-
-// A look-up whose slot is on its way from memory.
-typedef struct {
-    const uint64_t *slot;
-    uint64_t key;
-    uint32_t *answer;
-    uint32_t lane;
-} question;
-
-INLINE void ask(const table *t, question *q, merge_job *job, unsigned lane, token_id left, token_id right) {
-    q->key = pair_key(left, right);
-    q->answer = &job->merges[lane];
-    q->lane = lane;
-    PREFETCH(q->slot = pair_slot(t, q->key));
 }
 
 INLINE void merge_once(const table *t, merge_job *job, uint32_t merge, question *two) {
@@ -99,8 +106,7 @@ INLINE int64_t drain(const table *t, piece_cache *cache, merge_queue *queue, siz
         count = kept;
         for (size_t i = 0; i < count; i++)
             merge_once(t, active[i], next[i], &questions[2 * i]);
-        for (const question *q = questions; q < questions + 2 * count; q++)
-            *q->answer = token_in(*q->slot, q->key) << LANE_BITS | q->lane;
+        answer(questions, 2 * count);
     }
     int64_t total = 0;
     for (const merge_job *job = queue->jobs; job < queue->jobs + queue->count; job++)

@@ -11,7 +11,8 @@
 
 enum { BACKLOG_SIZE = 128 };
 
-// The distinct pieces that the cache lacks. They wait until there are many, so that their look-ups overlap.
+// Distinct pieces that are long or are not cached. They wait until there are many, so that their look-ups
+// overlap.
 typedef struct {
     piece pieces[BACKLOG_SIZE];
 
@@ -68,36 +69,47 @@ INLINE void extend_backlog(const model *m, piece_cache *cache, backlog *waiting)
     if (!m->weights) PREFETCH(pilot_of(&m->table.word_index, p->hash));
 }
 
-static int64_t estimate_pieces(const model *m, piece_cache *cache, const piece *pieces, size_t count) {
+static int64_t estimate_pieces(const model *m, piece_cache *cache, const piece **pieces, size_t count) {
     int64_t total = 0;
-    for (const piece *p = pieces; p < pieces + count; p++)
+    for (size_t i = 0; i < count; i++) {
+        const piece *p = pieces[i];
         total += settle(cache, p, estimate_piece(m->weights, &m->split.classes, p->bytes, p->size));
+    }
     return total;
 }
 
-static int64_t count_pieces(const table *t, piece_cache *cache, const piece *pieces, size_t count) {
+static int64_t count_pieces(const table *t, piece_cache *cache, const piece **pieces, size_t count) {
     const short_key *slots[BACKLOG_SIZE];
     for (size_t i = 0; i < count; i++)
-        PREFETCH(slots[i] = word_slot(t, &pieces[i]));
-    const piece *unmerged[BACKLOG_SIZE];
-    size_t unmerged_count = 0;
+        PREFETCH(slots[i] = word_slot(t, pieces[i]));
+    size_t unmerged = 0;
     int64_t total = 0;
     for (size_t i = 0; i < count; i++) {
-        if (is_word(t, &pieces[i], slots[i]))
-            total += settle(cache, &pieces[i], 1);
+        if (is_word(t, pieces[i], slots[i]))
+            total += settle(cache, pieces[i], 1);
         else
-            unmerged[unmerged_count++] = &pieces[i];
+            pieces[unmerged++] = pieces[i];
     }
-    int64_t merged_tokens = unmerged_count ? merge_pieces(t, cache, unmerged, unmerged_count) : 0;
+    int64_t merged_tokens = unmerged ? merge_pieces(t, cache, pieces, unmerged) : 0;
     return merged_tokens < 0 ? merged_tokens : total + merged_tokens;
 }
 
 // Costs and caches every piece of a backlog. Returns their total, or BUDGET_NO_MEMORY.
 static int64_t clear_backlog(const model *m, piece_cache *cache, backlog *waiting) {
-    size_t count = waiting->count;
+    const piece *unknown[BACKLOG_SIZE];
+    size_t count = 0;
+    int64_t total = 0;
+    for (const piece *p = waiting->pieces; p < waiting->pieces + waiting->count; p++) {
+        int64_t cost = p->size > SHORT_PIECE ? cached_long_cost(cache, p) : NOT_CACHED;
+        if (cost == NOT_CACHED)
+            unknown[count++] = p;
+        else
+            total += cost * p->repeats;
+    }
     waiting->count = 0;
-    return m->weights ? estimate_pieces(m, cache, waiting->pieces, count)
-                      : count_pieces(&m->table, cache, waiting->pieces, count);
+    int64_t rest = m->weights ? estimate_pieces(m, cache, unknown, count)
+                              : count_pieces(&m->table, cache, unknown, count);
+    return rest < 0 ? rest : total + rest;
 }
 
 // What a piece that was not at home adds to the total now, or BUDGET_NO_MEMORY.
@@ -106,9 +118,13 @@ INLINE int64_t tally_miss(const model *m, piece_cache *cache, const batch *piece
     const uint8_t *start = pieces->text + pieces->bounds[index];
     piece *p = &waiting->pieces[waiting->count];
     read_piece(p, start, (size_t)(piece_end(pieces, index) - start), pieces->end);
-    p->home = home_offset(p->key) / sizeof(short_key);
-    int64_t cost = cached_cost(cache, p);
-    if (cost != NOT_CACHED) return cost;
+    if (p->size <= SHORT_PIECE) {
+        p->home = home_offset(p->key) / sizeof(short_key);
+        int64_t cost = cached_short_cost(cache, p);
+        if (cost != NOT_CACHED) return cost;
+    } else {
+        PREFETCH(long_slot_for(cache, p));
+    }
     extend_backlog(m, cache, waiting);
     return waiting->count == BACKLOG_SIZE ? clear_backlog(m, cache, waiting) : 0;
 }
