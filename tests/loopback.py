@@ -17,6 +17,7 @@ import tiktoken
 
 APIS = {"/v1/chat/completions": "chat", "/v1/responses": "responses", "/v1/messages": "messages"}
 TOKENS_A_MESSAGE = 4
+TOKENS_A_SCHEMA = 16
 TOKENS_AN_IMAGE = 255
 
 
@@ -223,7 +224,7 @@ def _size(request):
         TOKENS_A_MESSAGE + _count(item.name + item.text) + TOKENS_AN_IMAGE * item.images
         for item in request.items
     )
-    return history + sum(_count(" ".join(_strings(schema))) for schema in schemas)
+    return history + sum(TOKENS_A_SCHEMA + _count(" ".join(_strings(each))) for each in schemas if each)
 
 
 def _strings(schema):
