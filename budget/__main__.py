@@ -1,0 +1,3 @@
+from budget.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,74 @@
+"""Printing. All text passes through `plain`, so that nothing from a file can act on the terminal."""
+
+from __future__ import annotations
+
+import io
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.text import Text
+
+_Item = TypeVar("_Item")
+_MOST_COLUMNS = 110
+
+
+def plain(text: str, style: str = "") -> Text:
+    visible = (each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+    return Text("".join(visible), style)
+
+
+def complain(message: str) -> None:
+    print(f"budget: {plain(message).plain}", file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def progress(items: Sequence[_Item], label: str) -> Iterable[_Item]:
+    """The items, behind a bar on standard error if that is a terminal."""
+    console = Console(stderr=True)
+    columns = TextColumn(label), BarColumn(), MofNCompleteColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        yield from bar.track(items)
+
+
+def percent(part: float, whole: float) -> str:
+    share = part / whole if whole else 0
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+class Screen:
+    def __init__(self) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        self._console = Console(highlight=False)
+        self._console.width = self.width = min(self._console.width, _MOST_COLUMNS)
+
+    def glyph(self, fancy: str, ascii_only: str) -> str:
+        return ascii_only if self._console.options.ascii_only else fancy
+
+    def say(self, text: str | Text = "", style: str = "") -> None:
+        # A terminal gets lines broken between words; a pipe gets whole lines, which can be searched.
+        line = plain(text, style) if isinstance(text, str) else text
+        self._console.print(line, soft_wrap=not self._console.is_terminal)
+
+    def table(self, headings: Sequence[str], rows: Iterable[Sequence[str | int | Text]]) -> None:
+        """Columns of figures and then one of text, which is cut short if the terminal is too narrow."""
+        cells = [[plain(heading, "dim") for heading in headings], *(list(map(_cell, row)) for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        for *figures, label in cells:
+            for figure, width in zip(figures, widths, strict=False):
+                figure.align("right", width)
+            line = Text("  ").join([*figures, label])
+            if self._console.is_terminal:
+                line.truncate(self.width, overflow="crop" if self._console.options.ascii_only else "ellipsis")
+            self.say(line)
+
+
+def _cell(value: str | int | Text) -> Text:
+    return value if isinstance(value, Text) else plain(f"{value:,}" if isinstance(value, int) else value)

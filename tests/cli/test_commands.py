@@ -1,0 +1,222 @@
+import io
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import tiktoken
+from histories import ANTHROPIC, CHAT, WRITERS, Turn, prose, reads
+from rich.cells import cell_len
+
+import budget
+from budget.cli import inputs, main
+
+HOSTILE = "\x1b[2J\x1b]0;x\x07[bold red]\u202e\ud83d"
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """Runs the command in a folder of its own. A value that is no string is saved as a JSON file first."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, stdin=b""):
+        for argument in arguments:
+            if not isinstance(argument, str):
+                Path("input.json").write_text(json.dumps(argument))
+        monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(stdin)))
+        try:
+            code = main([each if isinstance(each, str) else "input.json" for each in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capsys.readouterr()
+        return SimpleNamespace(
+            code=code, out=out, err=err, json=json.loads(out) if "--json" in arguments else None
+        )
+
+    return run
+
+
+def tokens(text):
+    return len(tiktoken.get_encoding("o200k_base").encode_ordinary(text))
+
+
+@pytest.mark.parametrize("writer", WRITERS, ids=repr)
+def test_report_gives_the_snapshot(run, writer):
+    request = writer.request(reads(3, 100))
+    snapshot, done = budget.Ledger(writer.model).measure(request), run("report", request, "--json")
+    for name in (
+        "total",
+        "overhead",
+        "system",
+        "tools",
+        "conversation",
+        "margin",
+        "limit",
+        "remaining",
+        "fits",
+    ):
+        assert done.json[name] == getattr(snapshot, name)
+    assert (done.json["per_message"], done.json["per_tool"]) == (
+        snapshot.per_message.tolist(),
+        snapshot.per_tool,
+    )
+    assert done.json["backend"].startswith("native")
+    assert f"{snapshot.total:,} ±" in run("report", request).out
+
+
+def test_report_advises_and_exits_1_for_what_does_not_fit(run):
+    done = run("report", CHAT.request(reads(9, 900), tools="abcdefg"), "--context-window", "4000")
+    assert done.code == 1
+    assert "the conversation must lose" in done.out
+    assert "The 5 heaviest tools are" in done.out
+
+
+def test_report_of_a_bare_list_for_an_unknown_model(run):
+    messages = json.dumps([CHAT.user("Hello.")]).encode()
+    assert "--context-window" in run("report", "-", "--model", "mine", stdin=messages).out
+    done = run("report", "-", "--model", "mine", "--json", stdin=messages)
+    assert (done.code, done.json["limit"], done.json["fits"]) == (0, None, None)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_json_as_people_save_it(run, encoding):
+    text = json.dumps(CHAT.request(task="Où est passé le café ? " * 9), indent=1, ensure_ascii=False)
+    saved = text.replace("\n", "\r\n").encode(encoding)
+    assert (
+        run("report", "-", "--json", stdin=saved).json
+        == run("report", "-", "--json", stdin=text.encode()).json
+    )
+
+
+@pytest.mark.parametrize("text", ["\x1b[31m\x00\x07é" * 99, "€", "# coding: cp1252\n日本語"])
+def test_utf_8_is_utf_8_however_odd_it_looks(run, text):
+    assert run("count", "-", "--json", stdin=text.encode()).json["total"] == tokens(text)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stdin", "complaint"),
+    [
+        (["report", "absent.json"], b"", "absent.json: No such file"),
+        (["report", "."], b"", ".: Is a directory"),
+        (["report", "-"], b"", "standard input: is empty"),
+        (["report", "-"], b'{"a": 1,}', "standard input: not JSON"),
+        (["report", "-"], b"[" * 100_000, "nested too deeply"),
+        (["report", "-"], b"\x81\x8d\xff", "not text"),
+        (["report", [CHAT.user("hi")]], b"", "input.json: names no model, so pass --model"),
+        (["report", {"model": "gpt-4o", "messages": [7]}], b"", "input.json: messages[0] must be an object"),
+        (
+            ["overhead", [{"function": {}}], "--model", "gpt-4o"],
+            b"",
+            "input.json: tools[0].function has no name",
+        ),
+        (["overhead", {"a": 1}, "--model", "gpt-4o"], b"", "input.json: holds no list of tools"),
+        (["overhead", "--mcp", "no-such-program", "--model", "gpt-4o"], b"", "--mcp no-such-program: "),
+        (["replay", CHAT.request(), "--model", "mine"], b"", "--context-window"),
+        (["replay", CHAT.request(), "--config", "absent.toml"], b"", "absent.toml: No such file"),
+        (["count", f"{HOSTILE[:-1]}\n"], b"", "\\x1b[2J"),
+        (["cap"], b"", "--max-tokens"),
+        (["cap", "--max-lines", "-1"], b"", "not a whole number"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_input_is_one_line_and_exit_2(run, arguments, stdin, complaint):
+    done = run(*arguments, stdin=stdin)
+    assert (done.code, done.out, done.err.count("\n")) == (2, "", 1)
+    assert complaint in done.err
+
+
+def test_a_file_past_the_limit_is_refused(run, monkeypatch):
+    monkeypatch.setattr(inputs, "_MAX_FILE_BYTES", 1 << 20)
+    assert "limit of 1 MiB" in run("count", "-", stdin=bytes(2 << 20)).err
+
+
+@pytest.mark.parametrize("columns", [36, 200])
+@pytest.mark.parametrize("command", ["report", "overhead", "replay"])
+def test_in_a_terminal_text_stays_text_and_lines_fit(run, monkeypatch, command, columns):
+    for name, value in {
+        "FORCE_COLOR": "1",
+        "NO_COLOR": "1",
+        "TERM": "xterm",
+        "COLUMNS": str(columns),
+    }.items():
+        monkeypatch.setenv(name, value)
+    request = CHAT.request([Turn(text=HOSTILE, user="日本語" * 99)], tools=[HOSTILE, prose(9_000)])
+    out = run(
+        command, request, "--model", "gpt-4o", *["--context-window", "8000"] * (command == "replay")
+    ).out
+    out = re.sub(r"\x1b\[[\d;]*m|\x1b\[\?25[lh]", "", out)  # our own styles
+    assert "[bold red]" in out.replace("\n", "") or columns == 36
+    assert not set(out) & set("\x1b\x07\u202e")
+    assert max(map(cell_len, out.splitlines())) <= columns
+
+
+def test_overhead_gates_a_build(run):
+    Path("system.txt").write_bytes(b"\xef\xbb\xbfBe\r\nbrief.")
+    tools = ANTHROPIC.request(tools="ab")["tools"]
+    expected = budget.overhead(ANTHROPIC.model, tools=tools, system="Be\nbrief.")
+    arguments = "overhead", {"result": {"tools": tools}}, "--model", ANTHROPIC.model, "--system", "system.txt"
+    assert run(*arguments, "--json").json["per_tool"] == expected.per_tool
+    assert [run(*arguments, "--max-tokens", str(expected.total - less)).code for less in (0, 1)] == [0, 1]
+
+
+def test_overhead_of_a_real_mcp_server(run):
+    command = shlex.join([sys.executable, str(Path(__file__).with_name("mcp_example.py"))])
+    per_tool = run("overhead", "--mcp", command, "--model", "gpt-4o", "--json").json["per_tool"]
+    assert per_tool["forecast"] > per_tool["clock"] > 0
+
+
+def test_a_server_that_dies_is_quoted(run):
+    command = shlex.join([sys.executable, "-c", "raise SystemExit('TOKEN is' + ' not set')"])
+    assert run("overhead", "--mcp", command, "--model", "gpt-4o").err.endswith("TOKEN is not set\n")
+
+
+def test_count(run):
+    Path("a.txt").write_text(prose(1_200))
+    assert run("count", "a.txt", "-", stdin=prose(7).encode()).out == "1200 a.txt\n   7 -\n1207 total\n"
+
+
+def test_cap_is_a_filter():
+    command = [sys.executable, "-m", "budget", "cap", "--max-tokens", "50", "--max-lines", "9"]
+    text = "\x1b[1mé\r\n" * 9_000
+    done = subprocess.run(command, input=text.encode(), capture_output=True, check=True)
+    assert done.stdout.decode() == budget.cap(text, max_tokens=50, max_lines=9, counter="o200k_base").text
+
+
+def test_bench_sets_each_counter_beside_its_library(run):
+    counters = "--counter", "gpt-4o", "--counter", "hf:openai-community/gpt2", "--counter", "estimate"
+    results = run("bench", "-", *counters, "--json", stdin=prose(500).encode()).json["counters"]
+    assert [each["reference"] and each["reference"]["backend"] for each in results] == [
+        "tiktoken",
+        "tokenizers",
+        None,
+    ]
+    assert all(each["tokens"] == each["reference"]["tokens"] for each in results[:2])
+    assert "by tiktoken" in run("bench", "-", stdin=b"hello").out
+
+
+@pytest.mark.parametrize("writer", WRITERS, ids=repr)
+def test_replay_shows_what_the_guard_would_do(run, writer):
+    request = writer.request(reads(40, 900))
+    replay = run("replay", request, "--context-window", "16000", "--json").json
+    assert len(replay["turns"]) == 41
+    assert replay["compactions"] == sum(turn["action"] == "compact" for turn in replay["turns"]) >= 3
+    assert (
+        max(turn["overhead"] + turn["conversation"] for turn in replay["turns"])
+        <= replay["trigger"]
+        == 13_000
+    )
+    assert replay["input_tokens"] < replay["input_tokens_unguarded"] / 2
+
+
+def test_replay_follows_a_config_and_exits_1_where_the_guard_stops(run):
+    Path("a.toml").write_text(
+        "[compact]\ncontext_window = 16000\nmicrocompact_enabled = true\nmicro_keep_recent = 2"
+    )
+    done = run("replay", CHAT.request(reads(20, 900) + reads(1, 20_000)), "--config", "a.toml")
+    assert done.code == 1
+    assert "clear: " in done.out
+    assert "! turn 22, stop: " in done.out
