@@ -51,7 +51,7 @@ class Bookkeeper:
     def _add_rows(
         self, rows: list[Row], messages: list[Message], head: Head, lessons: Lessons, finder: _Finder | None
     ) -> None:
-        """A joint must see no later message, so the new ones are taken off the list and put back one by one."""
+        """A joint must see no later message, so the new ones come off the list and go back one by one."""
         family, start = self._family, len(rows)
         new, messages[start:] = messages[start:], []
         try:

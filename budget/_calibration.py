@@ -133,6 +133,7 @@ def _split(sent: Tally, billed: int, lessons: Lessons) -> Lessons:
         fixed=fixed,
         held=left_over - fixed,
         doubt=min(fixed, removable * (_MOST_RATE - rate) * unproven),
+        head_margin=min(head.margin, sum(margins[2:])),  # the sum is known, so one part bounds the other
         split_at_rate=rate,
     )
 

@@ -26,6 +26,8 @@ class Limits:
         )
 
     def trigger(self, limit: int) -> int:
+        """A small `max_tokens` does not raise the trigger, but a large thinking budget lowers it."""
+        limit = min(limit, self.limit())
         return limit - self.buffer if self.threshold is None else min(self.threshold, limit)
 
 

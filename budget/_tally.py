@@ -18,7 +18,7 @@ from budget.billing.family import Cost, Family, ToolsCost
 from budget.formats.parts import Message, Setup
 
 _MAX_NOTES = 32
-_BILLED_MARGIN = 0.5  # what is left of a billed part's margin once it stands in another request
+_BILLED_MARGIN = 0.5  # what is left of a billed message's margin once it stands in another request
 _RATE_MARGIN = 0.25  # of the correction that the rate makes
 _CARRIED_MARGIN = 0.1
 _UNSEEN_HISTORY_MARGIN = 4_000
@@ -90,6 +90,7 @@ class Lessons:
     tools_bill: Bill = Bill()  # noqa: RUF009
     fixed: int = 0
     doubt: float = 0.0  # how much of `fixed` may really belong to messages
+    head_margin: float = 0.0  # what is left of the head's margin
     rate: float = 1.0
     evidence: float = 0.0  # the tokens of growth that the rate rests on
     split_at_rate: float = 1.0  # the rate when `fixed` was last told apart from it
@@ -223,7 +224,7 @@ class Tally:
         """For the overhead, in a request whose messages are not those last observed."""
         observed = self.lessons.head
         was_billed = observed is not None and self.head.has_prefix_of(observed)
-        margin = self.head.margin * (_BILLED_MARGIN if was_billed else 1) + self.lessons.doubt
+        margin = (self.lessons.head_margin if was_billed else self.head.margin) + self.lessons.doubt
         if self.head.setup.continues:
             margin += _CARRIED_MARGIN * self.held() if observed else _UNSEEN_HISTORY_MARGIN
         return margin

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from budget import _calibration, billing, caps, counters
@@ -192,6 +192,6 @@ class Ledger:
         self._publish(learned if tally is latest else latest.repriced(learned.lessons))
 
 
-def overhead(model: str, *, tools: Iterable[object] = (), system: object = None) -> Snapshot:
+def overhead(model: str, *, tools: Collection[object] = (), system: object = None) -> Snapshot:
     """Price a tool set and a system prompt ahead of time. Tools may be in any provider's shape, or MCP's."""
     return Ledger(model, api="openai-chat").measure({"messages": [], "tools": tools, "system": system})

@@ -52,7 +52,7 @@ def test_every_limit_holds_and_what_fits_is_untouched(text, options):
 @given(texts, limits)
 def test_the_marker_accounts_for_every_byte(text, options):
     found = re.fullmatch(
-        r"(.*)\[\.\.\. ([\d,]+) bytes omitted \.\.\.\](.*)", budget.cap(text, **options).text, re.S
+        r"(.*)\[\.\.\. ([\d,]+) bytes omitted \.\.\.\](.*)", budget.cap(text, **options).text, re.DOTALL
     )
     if found:
         start, end = found[1].removesuffix("\n"), found[3].removeprefix("\n")

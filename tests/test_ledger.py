@@ -71,7 +71,7 @@ def test_any_sequence_of_edits_equals_a_fresh_ledger(writer, data):
             request = writer.request(tools=data.draw(st.lists(st.sampled_from("xyz")))) | {writer.key: items}
         elif edit == "back" and taken:
             request = copy.deepcopy(data.draw(st.sampled_from(taken))[0])
-        elif edit == "pickle":
+        else:
             ledger = pickle.loads(pickle.dumps(ledger))
         snapshot = snapshot or ledger.measure(request)
         assert snapshot.total == snapshot.overhead + snapshot.per_message.sum()

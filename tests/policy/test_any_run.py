@@ -117,6 +117,7 @@ class Run(RuleBasedStateMachine):
                 key: [*self.opening[key][:-1], self.writer.user(prose(70)), *self.last_turn]
             }
             size, output = self.bill(smallest)
+            size /= min(self.rate, 1)  # a bill below the count cannot be known before it comes
             reserve = (self.window if self.has_figures else WINDOW) // 8
             assert size + max(reserve, min(output, WINDOW // 8)) > 0.97 * self.window, error
 

@@ -1,6 +1,7 @@
 import copy
 import json
 import pickle
+from itertools import pairwise
 
 import pytest
 from histories import CHAT, WRITERS, Turn, prose, reads
@@ -49,7 +50,7 @@ def test_it_is_the_same_whether_or_not_the_caller_keeps_the_step(writer, call_id
 
     always, never, sometimes = sent(lambda n: True), sent(lambda n: False), sent(lambda n: n % 5 == 0)
     assert always == never == sometimes
-    assert 1 <= sum(now[: len(was)] != was for was, now in zip(always, always[1:], strict=False)) <= 6
+    assert 1 <= sum(now[: len(was)] != was for was, now in pairwise(always)) <= 6
 
 
 def test_cleared_results_are_followed_when_the_caller_inserts_a_message():

@@ -79,6 +79,18 @@ def test_missing_usage_does_not_stop_a_healthy_run():
         assert ours.after_response(None)
 
 
+def test_a_small_max_tokens_raises_the_limit_but_not_the_trigger():
+    assert guard().before_request(CHAT.request(reads(26, 1_000), max_output=9)).action == "compact"
+    assert guard().before_request(CHAT.request(task=prose(31_000), max_output=9)).action == "send"
+
+
+def test_an_overhead_that_has_been_billed_is_known_well_enough_to_give_up():
+    ours = budget.Guard(budget.Ledger("my-model", context_window=32_000))
+    request = CHAT.request(system=prose(29_000))
+    ours.after_response({"prompt_tokens": ours.before_request(request).snapshot.total})
+    assert failure(ours, CHAT.request(reads(2, 99), system=prose(29_000))).attempts == 0
+
+
 def test_disabled_it_sends_what_fits_and_raises_for_the_rest():
     assert guard(enabled=False).before_request(CHAT.request(reads(26, 1_000))).action == "send"
     assert "compaction is off" in str(failure(guard(enabled=False), CHAT.request(reads(30, 1_000))))

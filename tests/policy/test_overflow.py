@@ -1,3 +1,4 @@
+# ruff: noqa: E501 - a wording is easier to read on one line
 import json
 
 import anthropic
