@@ -1,0 +1,59 @@
+"""The clearing loop: a task needs twelve files in view at once, in a window that has room for eighty.
+
+The faulty policy clears all but 5 results whenever there are more than 10, whatever their size, so the model
+fetches them again for ever. The guard clears only under token pressure, and here there is none.
+"""
+
+import json
+
+from simulation import Message, Provider, Request, compare, guarded, new_ledger, read_call, read_result
+
+WINDOW = 200_000
+FILES, RESULT_WORDS, STEP_LIMIT = [f"file{number}" for number in range(12)], 2_000, 150
+CLEAR_ABOVE, KEEP = 10, 5
+
+
+def opening() -> Request:
+    return {"messages": [{"role": "user", "content": "Compare these twelve files."}]}
+
+
+def is_live_result(message: Message) -> bool:
+    return message["role"] == "tool" and not message["content"].startswith("[cleared")
+
+
+def model(messages: list[Message]) -> Message:
+    """It reads whichever file it cannot see, and answers when it sees them all."""
+    in_view = {
+        json.loads(messages[index - 1]["tool_calls"][0]["function"]["arguments"])["path"]
+        for index, message in enumerate(messages)
+        if is_live_result(message)
+    }
+    missing = [path for path in FILES if path not in in_view]
+    return (
+        read_call(f"call{len(messages)}", missing[0])
+        if missing
+        else {"role": "assistant", "content": "Done."}
+    )
+
+
+def faulty(provider: Provider) -> str:
+    request = opening()
+    for _ in range(STEP_LIMIT):
+        live = list(filter(is_live_result, request["messages"]))
+        if len(live) > CLEAR_ABOVE:
+            provider.compactions += 1
+            for result in live[:-KEEP]:
+                result["content"] = "[cleared]"
+        reply, _ = provider.complete(request)
+        if "tool_calls" not in reply:
+            return str(reply["content"])
+        request["messages"] += [reply, read_result(reply, RESULT_WORDS)]
+    return f"no answer after {STEP_LIMIT} steps"
+
+
+def with_budget(provider: Provider) -> str:
+    return guarded(provider, opening(), new_ledger(WINDOW, microcompact_enabled=True), RESULT_WORDS)
+
+
+if __name__ == "__main__":
+    compare({"faulty": faulty, "budget": with_budget}, model)
