@@ -12,7 +12,7 @@
 typedef uint32_t token_id;
 
 enum {
-    TABLE_VERSION = 2, // raise it with any change to the layout, the hashes or what compile.c writes
+    TABLE_VERSION = 3, // raise it with any change to the layout, the hashes or what compile.c writes
     ID_BITS = 21,
     NO_TOKEN = (1 << ID_BITS) - 1,
     BYTE_TOKENS = 256,

@@ -43,7 +43,7 @@ def read_encoding(name: str) -> Vocabulary:
             f"cannot fetch the encoding {name} ({error}); "
             "load it once with a connection, or point TIKTOKEN_CACHE_DIR at a copy"
         ) from error
-    return _vocabulary(fields["pat_str"], fields["mergeable_ranks"])
+    return vocabulary_of(fields["pat_str"], fields["mergeable_ranks"])
 
 
 def is_published(encoding: tiktoken.Encoding) -> bool:
@@ -59,12 +59,12 @@ def fingerprint(encoding: tiktoken.Encoding) -> str:
 
 def open_encoding(encoding: tiktoken.Encoding, table_name: str) -> LoadedCounter:
     try:
-        return open_table(table_name, lambda: _vocabulary(encoding._pat_str, encoding._mergeable_ranks))
+        return open_table(table_name, lambda: vocabulary_of(encoding._pat_str, encoding._mergeable_ranks))
     except VocabularyError:
         return TiktokenCounter(encoding)
 
 
-def _vocabulary(regex: str, ranks: dict[bytes, int]) -> Vocabulary:
+def vocabulary_of(regex: str, ranks: dict[bytes, int]) -> Vocabulary:
     if regex not in TIKTOKEN_PATTERNS:
         raise VocabularyError(f"the engine does not know the split pattern {regex!r}")
     tokens = sorted(ranks, key=ranks.__getitem__)

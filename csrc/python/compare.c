@@ -1,0 +1,161 @@
+// budget.formats._compare: whether a request still equals its mirror (see budget/formats/mirror.py).
+//
+// This is most of the cost of a turn in a long conversation. `==` would take over twice as long, and would
+// miss edits that change the bill: 1 for 1.0 or True, or keys in another order.
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+static PyObject *extra_name; // "__pydantic_extra__"
+
+// --- Comparing by value. Each returns 1, 0, or -1 with an exception set. ---
+
+static int is_same(PyObject *mirror, PyObject *value);
+
+// A comparison can run Python code, which might drop the last other reference to `value`.
+static int is_same_held(PyObject *mirror, PyObject *value) {
+    if (mirror == value) return 1;
+    Py_INCREF(value);
+    int result = is_same(mirror, value);
+    Py_DECREF(value);
+    return result;
+}
+
+static int is_same_dict(PyObject *mirror, PyObject *dict) {
+    int result = PyDict_Size(mirror) == PyDict_Size(dict);
+    Py_ssize_t ours = 0, theirs = 0;
+    PyObject *our_key, *our_value, *key, *value;
+    while (result == 1 && PyDict_Next(mirror, &ours, &our_key, &our_value)) {
+        if (!PyDict_Next(dict, &theirs, &key, &value)) return 0;
+        Py_INCREF(value);
+        result = is_same_held(our_key, key);
+        if (result == 1) result = is_same_held(our_value, value);
+        Py_DECREF(value);
+    }
+    return result;
+}
+
+static int is_same_list(PyObject *mirror, PyObject *list) {
+    int result = 1;
+    for (Py_ssize_t i = 0; result == 1 && i < Py_SIZE(mirror) && i < Py_SIZE(list); i++)
+        result = is_same_held(PyList_GetItem(mirror, i), PyList_GetItem(list, i));
+    return result == 1 ? Py_SIZE(mirror) == Py_SIZE(list) : result;
+}
+
+// A new reference to the fields of a pydantic object that has no extra ones; else NULL.
+static PyObject *plain_fields(PyObject *object) {
+    PyObject *extra = PyObject_GetAttr(object, extra_name);
+    bool is_plain = extra && (extra == Py_None || (PyDict_Check(extra) && PyDict_Size(extra) == 0));
+    PyObject *fields = is_plain ? PyObject_GenericGetDict(object, NULL) : NULL;
+    Py_XDECREF(extra);
+    if (!fields) PyErr_Clear();
+    return fields;
+}
+
+static int is_same(PyObject *mirror, PyObject *value) {
+    if (PyDict_CheckExact(mirror)) return PyDict_Check(value) ? is_same_dict(mirror, value) : 0;
+    if (PyList_CheckExact(mirror)) return PyList_Check(value) ? is_same_list(mirror, value) : 0;
+    if (PyUnicode_CheckExact(mirror) && !PyUnicode_Check(value)) return 0;
+    bool is_number = mirror == Py_None || PyLong_Check(mirror) || PyFloat_CheckExact(mirror);
+    if (is_number && Py_TYPE(mirror) != Py_TYPE(value)) return 0;
+    PyObject *fields = PyDict_Check(mirror) ? plain_fields(value) : NULL;
+    if (!fields) return PyObject_RichCompareBool(mirror, value, Py_EQ); // the mirror's own class knows how
+    int result = is_same_dict(mirror, fields);
+    Py_DECREF(fields);
+    return result;
+}
+
+// --- Comparing by identity, which is enough for the usual message: one that nobody has touched. ---
+//
+// A trace lists a mirror in reading order, a word for each thing in it: a container's size and kind, or the
+// address of anything else. The mirror keeps those objects alive, so an equal address is the same object.
+// Addresses are only ever compared. Being aligned, they are never mistaken for a container's odd word.
+
+enum { DICT = 1, LIST = 3, KIND_BITS = 2 };
+
+static uintptr_t word_for(PyObject *value) {
+    if (PyDict_CheckExact(value)) return (uintptr_t)PyDict_Size(value) << KIND_BITS | DICT;
+    if (PyList_CheckExact(value)) return (uintptr_t)Py_SIZE(value) << KIND_BITS | LIST;
+    return (uintptr_t)value;
+}
+
+// Returns the position after the last word. With no `words`, it only counts them.
+static Py_ssize_t write_trace(PyObject *mirror, uintptr_t *words, Py_ssize_t at) {
+    if (words) words[at] = word_for(mirror);
+    at++;
+    PyObject *key, *value;
+    for (Py_ssize_t i = 0; PyDict_CheckExact(mirror) && PyDict_Next(mirror, &i, &key, &value);)
+        at = write_trace(value, words, write_trace(key, words, at));
+    for (Py_ssize_t i = 0; PyList_CheckExact(mirror) && i < Py_SIZE(mirror); i++)
+        at = write_trace(PyList_GetItem(mirror, i), words, at);
+    return at;
+}
+
+// The words after those of `value`, or NULL if it has changed.
+static const uintptr_t *follow_trace(const uintptr_t *words, PyObject *value) {
+    uintptr_t word = *words++;
+    if (word != word_for(value)) return NULL;
+    uintptr_t kind = word & ((1 << KIND_BITS) - 1);
+    Py_ssize_t size = kind & 1 ? (Py_ssize_t)(word >> KIND_BITS) : 0, position = 0;
+    for (Py_ssize_t i = 0; words && i < size; i++) {
+        PyObject *key, *inner;
+        if (kind == LIST)
+            inner = PyList_GetItem(value, i);
+        else if (!PyDict_Next(value, &position, &key, &inner) || *words++ != (uintptr_t)key)
+            return NULL;
+        words = *words == (uintptr_t)inner ? words + 1 : follow_trace(words, inner);
+    }
+    return words;
+}
+
+static bool append_trace(PyObject *traces, PyObject *mirror) {
+    PyObject *trace =
+        PyBytes_FromStringAndSize(NULL, write_trace(mirror, NULL, 0) * (Py_ssize_t)sizeof(uintptr_t));
+    if (!trace) return false;
+    write_trace(mirror, (uintptr_t *)PyBytes_AsString(trace), 0);
+    bool is_appended = PyList_Append(traces, trace) == 0;
+    Py_DECREF(trace);
+    return is_appended;
+}
+
+// --- The module ---
+
+static PyObject *matches(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *mirror, *value;
+    if (!PyArg_UnpackTuple(arguments, "matches", 2, 2, &mirror, &value)) return NULL;
+    int result = is_same_held(mirror, value);
+    return result < 0 ? NULL : PyBool_FromLong(result);
+}
+
+static PyObject *common_prefix(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *mirrors, *traces, *items;
+    PyTypeObject *list = &PyList_Type;
+    if (!PyArg_ParseTuple(arguments, "O!O!O!", list, &mirrors, list, &traces, list, &items)) return NULL;
+    Py_ssize_t index = 0;
+    for (; index < Py_SIZE(mirrors) && index < Py_SIZE(items); index++) {
+        if (index == Py_SIZE(traces) && !append_trace(traces, PyList_GetItem(mirrors, index))) return NULL;
+        const char *trace = PyBytes_AsString(PyList_GetItem(traces, index));
+        if (!trace) return NULL;
+        PyObject *item = PyList_GetItem(items, index);
+        if (follow_trace((const uintptr_t *)trace, item)) continue;
+        int result = is_same_held(PyList_GetItem(mirrors, index), item);
+        if (result < 0) return NULL;
+        if (!result) break;
+    }
+    return PyLong_FromSsize_t(index);
+}
+
+static PyMethodDef functions[] = {
+    {"matches", matches, METH_VARARGS, NULL},
+    {"common_prefix", common_prefix, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "_compare", .m_size = -1,
+                             .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__compare(void) {
+    extra_name = PyUnicode_InternFromString("__pydantic_extra__");
+    return extra_name ? PyModule_Create(&module) : NULL;
+}

@@ -1,0 +1,91 @@
+#include "suite.h"
+
+void fail(const char *condition, const char *file, int line) {
+    fprintf(stderr, "%s:%d: failed: %s\n", file, line, condition);
+    abort();
+}
+
+// A file is a row of string lists. Each is a count, the sizes, and the bytes padded to a multiple of four.
+static budget_strings next_list(const uint32_t **at) {
+    size_t count = *(*at)++, total = 0;
+    budget_strings list = {(const uint8_t *)(*at + count), *at, count};
+    for (size_t i = 0; i < count; i++)
+        total += list.sizes[i];
+    *at += count + (total + 3) / 4;
+    return list;
+}
+
+static const uint32_t *next_numbers(const uint32_t **at) {
+    budget_strings list = next_list(at);
+    return list.sizes[0] ? (const uint32_t *)list.bytes : NULL;
+}
+
+suite read_suite(const char *path) {
+    FILE *file = path ? fopen(path, "rb") : NULL;
+    CHECK(file && fseek(file, 0, SEEK_END) == 0);
+    size_t size = (size_t)ftell(file);
+    suite s = {.file = malloc(size)};
+    rewind(file);
+    CHECK(s.file && fread(s.file, 1, size, file) == size);
+    fclose(file);
+
+    const uint32_t *at = (const uint32_t *)s.file;
+    s.vocabulary.pattern = (budget_pattern)*next_numbers(&at);
+    s.vocabulary.left_sizes = next_numbers(&at);
+    s.counts = next_numbers(&at);
+    memcpy(s.vocabulary.dropped, next_list(&at).bytes, sizeof s.vocabulary.dropped);
+    s.vocabulary.merges = next_list(&at);
+    s.vocabulary.words = next_list(&at);
+    s.texts = next_list(&at);
+    return s;
+}
+
+budget_vocabulary shortened(budget_vocabulary vocabulary, size_t merges) {
+    vocabulary.merges.count = merges;
+    vocabulary.words.count = 0;
+    return vocabulary;
+}
+
+compiled compile_table(budget_vocabulary vocabulary) {
+    compiled table;
+    CHECK(budget_compile(&vocabulary, &table.bytes, &table.size) == BUDGET_OK);
+    return table;
+}
+
+budget_counter *open_table(compiled table, const char *kernel) {
+    budget_counter *counter;
+    CHECK(budget_open(table.bytes, table.size, kernel, &counter) == BUDGET_OK);
+    return counter;
+}
+
+budget_counter *open_estimate(const char *kernel) {
+    static int16_t weights[UINT16_MAX];
+    for (size_t i = 0; i < budget_feature_count(); i++)
+        weights[i] = (int16_t)((int)(i * 7919 % 1500) - 500);
+    budget_counter *counter;
+    CHECK(budget_open_estimate(weights, budget_feature_count(), kernel, &counter) == BUDGET_OK);
+    return counter;
+}
+
+int64_t check_agreement(budget_counter *counter, budget_counter *reference, const uint8_t *text,
+                        size_t size) {
+    uint8_t *alone = malloc(size); // so that the sanitizer sees a read on either side of it
+    size_t *ends = calloc(2 * size + 1, sizeof *ends);
+    CHECK(alone && ends);
+    memcpy(alone, text, size);
+    size_t pieces = budget_split(counter, alone, size, ends);
+    CHECK(pieces == budget_split(reference, alone, size, ends + size));
+    CHECK(memcmp(ends, ends + size, pieces * sizeof *ends) == 0);
+    int64_t tokens = budget_count(counter, alone, size);
+    CHECK(tokens >= 0 && tokens == budget_count(reference, alone, size));
+    free(ends);
+    free(alone);
+    return tokens;
+}
+
+void check_cuts(budget_counter *counter, const uint8_t *text, size_t size, int64_t max_tokens) {
+    size_t head = (size_t)budget_fit(counter, text, size, max_tokens, BUDGET_HEAD);
+    size_t tail = (size_t)budget_fit(counter, text, size, max_tokens, BUDGET_TAIL);
+    CHECK(head <= size && budget_count(counter, text, head) <= max_tokens);
+    CHECK(tail <= size && budget_count(counter, text + size - tail, tail) <= max_tokens);
+}

@@ -1,0 +1,32 @@
+// Every kernel against the true counts and the scalar kernel. Usage: test_kernels SUITE...
+#include "suite.h"
+
+static void check_kernel(const suite *s, compiled table, const char *kernel) {
+    budget_counter *counter = open_table(table, kernel), *scalar = open_table(table, "scalar");
+    budget_counter *estimate = open_estimate(kernel), *scalar_estimate = open_estimate("scalar");
+    const uint8_t *text = s->texts.bytes;
+    for (size_t i = 0; i < s->texts.count; text += s->texts.sizes[i++]) {
+        CHECK(check_agreement(counter, scalar, text, s->texts.sizes[i]) == s->counts[i]);
+        if (i % 16) continue;
+        check_agreement(estimate, scalar_estimate, text, s->texts.sizes[i]);
+        check_cuts(counter, text, s->texts.sizes[i], 20);
+    }
+    budget_close(scalar_estimate);
+    budget_close(estimate);
+    budget_close(scalar);
+    budget_close(counter);
+}
+
+int main(int count, char **paths) {
+    for (int i = 1; i < count; i++) {
+        suite s = read_suite(paths[i]);
+        compiled table = compile_table(s.vocabulary);
+        // Each of these runs the scalar kernel too.
+        for (size_t k = 0; k == 0 || budget_kernel_name(k + 1); k++) {
+            check_kernel(&s, table, budget_kernel_name(k));
+            printf("%s: %s and scalar agree on %zu texts\n", paths[i], budget_kernel_name(k), s.texts.count);
+        }
+        budget_free(table.bytes);
+        free(s.file);
+    }
+}

@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from budget.counting import once
+from budget.counting.native import kernels
+
+
+@pytest.fixture(scope="module", params=kernels())
+def kernel(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BUDGET_KERNEL", request.param)
+        yield request.param
+
+
+@pytest.fixture
+def cache_dir(tmp_path, monkeypatch):
+    """An empty folder for tables, in a process that seems to have loaded nothing."""
+    monkeypatch.setenv("BUDGET_CACHE_DIR", str(tmp_path / "tables"))
+    monkeypatch.setattr(once, "_loaded", {})
+    return tmp_path / "tables"
+
+
+@pytest.fixture(scope="session")
+def qwen3():
+    return os.environ.get("BUDGET_TEST_QWEN3") or pytest.skip("BUDGET_TEST_QWEN3 is not set")
+
+
+@pytest.fixture
+def run_python():
+    def run(script):
+        done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run

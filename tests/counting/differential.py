@@ -1,0 +1,91 @@
+"""The texts and references that every kernel is compared on, here and through the C tests in csrc/tests."""
+
+import json
+import random
+import string
+from functools import cache
+
+import tiktoken
+
+from budget.counting.byte_level import _BYTE_OF
+from budget.counting.hub import model_file
+from budget.counting.tokenizer_files import TokenizersCounter
+
+GPT2, SMOLLM = "hf:openai-community/gpt2", "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+LLAMA3_REGEX = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+QWEN_REGEX = LLAMA3_REGEX.replace("{1,3}", "")
+ENCODINGS = ["o200k_base", "cl100k_base", "p50k_base", "llama3-pattern", "qwen-pattern"]
+
+# One of each class of character at each width in UTF-8, and all that the patterns name.
+EVERY_CLASS = "aAsStTlLdmre'’ſ \t\r\n\v\x85\xa0\u2028/.-_19٣²𝟙éÉ\u0301\u20d7ǅʰ中あกั😀𐐀𐐨\0\x04\x1c"
+ALPHABETS = [EVERY_CLASS, "aAsl''   \n\n\t/.111", " \n\r\ta.", "11111 a", "aA中\u0301 .'s", "/\n. "]
+PROSE = [
+    "我们在开始之前先确认一下这个函数的输入和输出是否符合文档里的说明。",
+    "トークンの数を数えるだけなら、識別子を作る必要はありません。",
+    "토큰 수만 세면 되므로 식별자를 만들 필요가 없습니다.",
+    "Чтобы посчитать токены, не обязательно знать их номера.",
+    "การนับโทเค็นไม่จำเป็นต้องสร้างรหัสของแต่ละโทเค็นเลย",
+    "टोकन गिनने के लिए उनकी पहचान संख्या बनाना ज़रूरी नहीं है।",
+    "لا حاجة إلى إنشاء المعرفات عندما نريد العدد فقط.",
+]
+AWKWARD = ["", " ", "\t-a", "\n \n", ".\n/", "\n  ", "I'LL we'RE ſ'ſ", "\0" * 15, "👩‍👩‍👧‍👦" * 9]
+
+
+@cache
+def encoding(name):
+    regex = {"llama3-pattern": LLAMA3_REGEX, "qwen-pattern": QWEN_REGEX}.get(name)
+    if not regex:
+        return tiktoken.get_encoding(name)
+    ranks = tiktoken.get_encoding("cl100k_base")._mergeable_ranks
+    return tiktoken.Encoding(name, pat_str=regex, mergeable_ranks=ranks, special_tokens={})
+
+
+def definition(source):
+    return json.loads(model_file(source, "tokenizer.json").read_bytes())
+
+
+def library_counter(tokenizer_json):
+    """`tokenizers` itself, whichever version is installed."""
+    return TokenizersCounter(json.dumps(tokenizer_json))
+
+
+@cache
+def texts():
+    rng = random.Random(0)
+
+    def noise(alphabet, size):
+        return "".join(rng.choices(alphabet, k=size))
+
+    found = AWKWARD + PROSE + [json.__doc__, random.__doc__, string.printable]
+    found += [noise(alphabet, rng.randrange(200)) for alphabet in ALPHABETS for _ in range(500)]
+    found += [noise(sentence, size) for sentence in PROSE for size in (5, 20, 61, 62, 63, 200, 3000)]
+    found += [noise(alphabet, 5000) for alphabet in (string.ascii_lowercase, "ab", " \t", "=-", EVERY_CLASS)]
+    sizes = (14, 15, 16, 17, 61, 62, 63, 64, 65, 511, 512, 513, 1023, 1024, 1025, 3001)
+    found += [unit * size + end for unit in "a =\n1中─" for size in sizes for end in ("", "x")]
+    found += ["x " + "ab" * 40_000 + " y", "a" * 65_536 + " b", " word" * 10_000]  # past a batch's 16 bits
+    return found
+
+
+def every_code_point():
+    for start in range(0, 0x110000, 256):
+        chars = (chr(code) for code in range(start, start + 256) if not 0xD800 <= code < 0xE000)
+        yield "".join(f"a{char}A {char}1{char}'s\n" for char in chars)
+
+
+def byte_level_definition(merges=(), added_tokens=(), **model_options):
+    """A small tokenizer.json with GPT-2's pattern. `merges` are pairs of bytes."""
+    spelling = {byte: chr(code) for code, byte in _BYTE_OF.items()}
+    pairs = [["".join(spelling[byte] for byte in half) for half in pair] for pair in merges]
+    tokens = dict.fromkeys([*spelling.values(), *map("".join, pairs)])
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
+    return {
+        "version": "1.0",
+        "added_tokens": [flags | token | {"id": len(tokens) + n} for n, token in enumerate(added_tokens)],
+        "normalizer": None,
+        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True},
+        "model": {"type": "BPE", "vocab": {token: n for n, token in enumerate(tokens)}, "merges": pairs}
+        | model_options,
+    }

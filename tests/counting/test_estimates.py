@@ -1,0 +1,49 @@
+import argparse
+import inspect
+import json
+
+import pytest
+from counting import differential
+
+from budget.counting import estimate, load
+from budget.counting.estimates import FAMILIES
+from budget.errors import ConfigError
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_only_empty_text_is_free(family):
+    counter = estimate(family)
+    assert not counter.exact
+    assert {text for text in differential.texts() if counter.count(text) < 1} == {""}
+
+
+def test_kernels_agree(kernel, monkeypatch):
+    counts = estimate("generic").count_batch(differential.texts()).tolist()
+    monkeypatch.setenv("BUDGET_KERNEL", "scalar")
+    assert estimate("generic").count_batch(differential.texts()[::-1]).tolist() == counts[::-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "tolerance"),
+    [
+        (inspect.getsource(json.decoder), 0.04),
+        (inspect.getdoc(argparse), 0.04),
+        (json.dumps(differential.byte_level_definition()["pre_tokenizer"]) * 10, 0.1),
+        *((sentence * 10, 0.25) for sentence in differential.PROSE),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_openais_is_close_to_o200k(text, tolerance):
+    assert estimate("openai").count(text) == pytest.approx(load("o200k_base").count(text), rel=tolerance)
+
+
+def test_later_claude_models_spend_more_tokens():
+    text = inspect.getdoc(argparse)
+    assert (
+        estimate("openai").count(text) < estimate("claude-3").count(text) < estimate("claude-4.7").count(text)
+    )
+
+
+def test_an_unknown_family():
+    with pytest.raises(ConfigError, match="gemini"):
+        estimate("llama")

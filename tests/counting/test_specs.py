@@ -1,0 +1,155 @@
+"""What `load` takes, and what every counter offers."""
+
+import gc
+import importlib.util
+import os
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import tiktoken
+from counting import differential
+
+from budget.counting import Counter, estimate, load, names_counter
+from budget.counting.functions import _claude_version
+from budget.counting.tables import open_table
+from budget.errors import ConfigError, VocabularyError
+
+SPECS = ["o200k_base", "estimate", differential.SMOLLM, "hf:google-t5/t5-small", len]
+
+
+@pytest.fixture(params=SPECS, ids=str)
+def counter(request):
+    return load(request.param)
+
+
+def test_every_way_of_counting_agrees(counter):
+    texts = differential.texts()[::3]
+    expected = list(map(counter.count, texts))
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(counter.count, texts)) == expected
+    batch = counter.count_batch(text.encode() for text in texts)
+    assert (batch.dtype, batch.tolist()) == (np.int64, expected)
+    assert counter.count_batch([]).tolist() == []
+
+
+def test_a_pickle_holds_no_vocabulary(counter):
+    assert len(pickle.dumps(counter)) < 200
+    assert pickle.loads(pickle.dumps(counter)).count("hello world") == counter.count("hello world")
+
+
+def test_the_public_surface(counter):
+    assert isinstance(counter, Counter)
+    assert {name for name in dir(counter) if name[0] != "_"} == {"backend", "count", "count_batch", "exact"}
+    assert load(counter) is counter
+
+
+@pytest.mark.parametrize("wrong", [None, 3, ["a"]])
+def test_a_text_of_the_wrong_type_is_named(counter, wrong):
+    with pytest.raises(TypeError, match=f"str or bytes, not {type(wrong).__name__}"):
+        counter.count(wrong)
+    with pytest.raises(TypeError, match="str or bytes"):
+        counter.count_batch(["é" * 200_000, "fine", wrong])
+
+
+def test_one_text_is_not_a_batch(counter):
+    with pytest.raises(TypeError, match="call count"):
+        counter.count_batch("hello")
+
+
+def test_counting_leaves_nothing_attached_to_a_string():
+    text = "é" * 1000 + str(os.getpid())
+    before = sys.getsizeof(text), sys.getrefcount(text)
+    load("o200k_base").count(text)
+    load("o200k_base").count_batch([text])
+    assert (sys.getsizeof(text), sys.getrefcount(text)) == before
+
+
+def test_count_keeps_its_table_alive():
+    load("p50k_base")
+    count = open_table("p50k_base", None).count
+    gc.collect()
+    assert count("hello world") == 2
+
+
+def test_a_vocabulary_loads_once():
+    assert load("o200k_base") is load("o200k_base") is load(tiktoken.get_encoding("o200k_base"))
+    assert load("estimate") is estimate("generic")
+
+
+def test_an_encoding_is_not_taken_for_another_of_its_name():
+    ranks = {bytes([byte]): byte for byte in range(256)}
+    for regex, backend in ((differential.QWEN_REGEX, "native"), (r"\S+|\s+", "tiktoken")):
+        counter = load(
+            tiktoken.Encoding("o200k_base", pat_str=regex, mergeable_ranks=ranks, special_tokens={})
+        )
+        assert counter.backend.startswith(backend)
+        assert counter.count("hello world") == 11
+
+
+def test_names(tmp_path):
+    assert all(
+        map(names_counter, ["estimate", "cl100k_base", "hf:a/b", "ctok:claude-3", "some/tokenizer.json"])
+    )
+    assert not any(map(names_counter, ["gpt-4o", "openai/gpt-4o", "./model.gguf", str(tmp_path), "", "a\0"]))
+    (tmp_path / "tokenizer.json").touch()
+    assert names_counter(str(tmp_path))
+
+
+def test_bad_specs_name_their_cause(tmp_path, monkeypatch):
+    with pytest.raises(ConfigError, match="not as int"):
+        load(3)
+    with pytest.raises(VocabularyError, match=r"cannot read .*tokenizer\.json"):
+        load(tmp_path)
+    with pytest.raises(ConfigError, match="must return a number"):
+        load(str.split).count("a b")
+    monkeypatch.setenv("BUDGET_KERNEL", "mmx")
+    with pytest.raises(ConfigError, match=r"BUDGET_KERNEL is 'mmx'.*scalar"):
+        load("o200k_base")
+
+
+def test_a_transformers_tokenizer_is_not_called_as_a_function():
+    import tokenizers
+
+    inner = tokenizers.Tokenizer.from_file(str(differential.model_file(differential.GPT2, "tokenizer.json")))
+    assert load(SimpleNamespace(backend_tokenizer=inner)).count("hello world") == 2
+
+
+def test_a_warm_start_imports_nothing_slow(run_python):
+    load("o200k_base")
+    script = """
+import sys
+before = set(sys.modules)
+from budget.counting import load
+load("o200k_base").count("hello"), load("estimate").count("hello")
+print(sorted((set(sys.modules) - before) & {"numpy", "tiktoken", "tokenizers", "typing", "json", "re"}))
+"""
+    assert run_python(script) == "[]"
+
+
+@pytest.mark.parametrize(
+    ("model", "version"),
+    [
+        ("claude-3-5-haiku-20241022", "3.5"),
+        ("claude-sonnet-4-20250514", "4.0"),
+        ("us.anthropic.Claude-Opus-4-7-v1:0", "4.7"),
+        ("4.8", "4.8"),
+    ],
+)
+def test_ctok_is_asked_for_the_models_version(model, version):
+    assert _claude_version(model) == version
+
+
+def test_ctok_counts_the_text_alone_or_says_how_to_get_it():
+    if importlib.util.find_spec("ctok"):
+        assert [load("ctok:claude-sonnet-4-5").count(text) for text in ("", "hello", "hello world")] == [
+            0,
+            1,
+            2,
+        ]
+    else:
+        with pytest.raises(VocabularyError, match=r"token-budget\[claude\]"):
+            load("ctok:claude-sonnet-4-5")
