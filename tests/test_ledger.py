@@ -95,6 +95,15 @@ def test_only_what_is_new_is_counted(writer):
     assert 0 < counting.since() < 100
 
 
+@pytest.mark.parametrize("edited", [{"a": 1.0, "b": []}, {"a": True, "b": []}, {"b": [], "a": 1}])
+def test_an_edit_that_python_calls_equal_is_noticed(edited):
+    ledger, request = budget.Ledger(ANTHROPIC.model), ANTHROPIC.request(reads(1, 5))
+    request["messages"][1]["content"][0]["input"] = {"a": 1, "b": []}
+    before = ledger.measure(request)
+    request["messages"][1]["content"][0]["input"] = edited
+    assert budget.shrink_delta(before, ledger.measure(request)).first_changed == 1
+
+
 def test_append_decides_the_format():
     ledger, messages = budget.Ledger(ANTHROPIC.model), ANTHROPIC.request(reads(2, 20))["messages"]
     snapshots = [ledger.append(message) for message in messages]

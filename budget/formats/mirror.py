@@ -1,7 +1,7 @@
 """Private copies of a request, for noticing what changed in it.
 
-A mirror copies the containers and shares the strings. `mirror == original` therefore sees an edit at any
-depth, yet runs at the speed of pointer comparisons when there is none. Keep the mirror on the left of `==`.
+A mirror copies the containers and shares the strings. Comparing with it (`_compare.matches`) therefore sees
+an edit at any depth, yet runs at the speed of pointer comparisons when there is none.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any, TypeGuard
 
 from budget.errors import RequestError
+from budget.formats._compare import matches
 from budget.formats.parts import Json
 
 MAX_DEPTH = 200
@@ -50,14 +51,14 @@ class _Fields(dict[str, Any]):
     """The mirror of an SDK's object."""
 
     def __eq__(self, other: object) -> bool:
-        return dict.__eq__(self, fields_of(other)) is True
+        return matches(dict(self), fields_of(other))
 
 
 class _Items(list[Any]):
     """The mirror of a tuple, a deque or a dict's view."""
 
     def __eq__(self, other: object) -> bool:
-        return is_list_like(other) and list.__eq__(self, list(other))
+        return is_list_like(other) and matches(list(self), list(other))
 
 
 class Foreign:

@@ -7,7 +7,9 @@ for the other: a cache marker, or a string written as a list of one block, makes
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from budget.formats._compare import matches
 
 Json: TypeAlias = Any
 Object: TypeAlias = dict[str, Json]
@@ -15,16 +17,38 @@ Role: TypeAlias = Literal["system", "developer", "user", "assistant", "tool"]
 MediaKind: TypeAlias = Literal["image", "document", "audio", "video"]
 
 
+class _HoldsJson:
+    """Equal only when written alike: `==` would miss reordered keys, and 1 in place of 1.0 or true."""
+
+    __slots__ = ()
+    __match_args__: ClassVar[tuple[str, ...]]
+
+    def _values(self) -> list[Json]:
+        return [getattr(self, name) for name in self.__match_args__]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and matches(self._values(), other._values())
+
+    def __hash__(self) -> int:
+        return _hash_of(self._values())
+
+
+def _hash_of(value: Json) -> int:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    return hash(tuple(map(_hash_of, value))) if isinstance(value, list) else hash(value)
+
+
 @dataclass(frozen=True, slots=True)
 class Text:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Data:
+@dataclass(frozen=True, slots=True, eq=False)
+class Data(_HoldsJson):
     """A structured result, which each family writes out in its own way."""
 
-    value: Json = field(hash=False)
+    value: Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +67,11 @@ class Reasoning:
     sealed: bytes | str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+@dataclass(frozen=True, slots=True, eq=False)
+class Call(_HoldsJson):
     id: str
     name: str
-    arguments: Json = field(hash=False)  # a string in OpenAI's formats, an object in the others
+    arguments: Json  # a string in OpenAI's formats, an object in the others
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,12 +90,12 @@ class ToolLoad:
     tool: Tool | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Opaque:
+@dataclass(frozen=True, slots=True, eq=False)
+class Opaque(_HoldsJson):
     """A block that has no rule of its own: a server tool's work, or something newer than this library."""
 
     kind: str
-    value: Json = field(hash=False)
+    value: Json
 
 
 Part: TypeAlias = Text | Data | Media | Reasoning | Call | Result | ToolLoad | Opaque
@@ -94,20 +118,20 @@ class Message:
         return [part for part in self.parts if isinstance(part, Result)]
 
 
-@dataclass(frozen=True, slots=True)
-class Tool:
+@dataclass(frozen=True, slots=True, eq=False)
+class Tool(_HoldsJson):
     name: str
     description: str = ""
-    schema: Json = field(default=None, hash=False)
+    schema: Json = None
     strict: bool = False
     deferred: bool = False
     builtin: str = ""  # the type of a tool that the provider defines, such as "web_search_20250305"
-    source: Json = field(default=None, hash=False)  # as written, for chat templates that print it
+    source: Json = None  # as written, for chat templates that print it
 
 
-@dataclass(frozen=True, slots=True)
-class ResponseSchema:
-    schema: Json = field(hash=False)
+@dataclass(frozen=True, slots=True, eq=False)
+class ResponseSchema(_HoldsJson):
+    schema: Json
     name: str = ""
     description: str = ""
     strict: bool = False

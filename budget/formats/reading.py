@@ -12,6 +12,7 @@ from typing import Any
 
 from budget.errors import RequestError
 from budget.formats import FORMATS
+from budget.formats._compare import common_prefix, matches
 from budget.formats.base import Format
 from budget.formats.mirror import fields_of, is_absent, is_list_like, mirror
 from budget.formats.node import Node, wrong_type
@@ -22,6 +23,13 @@ _HELD_INPUT_KEYS = ("previous_response_id", "conversation", "prompt")  # with th
 _NEARBY = 8  # how far a message may have moved and still be found without reading it again
 
 
+class _Traces(list[bytes]):
+    """What `common_prefix` caches about the leading mirrors. It holds addresses, so it pickles as empty."""
+
+    def __reduce__(self) -> tuple[type[_Traces], tuple[()]]:
+        return _Traces, ()
+
+
 @dataclass(slots=True)
 class Reading:
     format: Format
@@ -29,6 +37,7 @@ class Reading:
     settings: Object  # the mirror of all but the message list
     setup: Setup
     mirrors: list[Json]
+    traces: _Traces
     messages: list[Message]
     length: int = 0
     unchanged: int = 0  # how many leading messages are those of the reading before
@@ -39,7 +48,7 @@ class Reading:
 
 
 def empty_reading(api: Format | None) -> Reading:
-    return Reading(api or FORMATS[0], (api,) if api else FORMATS, {}, Setup(), [], [])
+    return Reading(api or FORMATS[0], (api,) if api else FORMATS, {}, Setup(), [], _Traces(), [])
 
 
 def split(request: Any, api: Format | None) -> tuple[tuple[Format, ...], Object, list[Any]]:
@@ -64,31 +73,13 @@ def split(request: Any, api: Format | None) -> tuple[tuple[Format, ...], Object,
 
 def read(request: object, api: Format | None, before: Reading) -> Reading:
     candidates, settings, items = split(request, api)
-    copy = before.settings if before.settings == settings else mirror(settings, "")
-    unchanged = _common_prefix(before.mirrors, items)
+    copy = before.settings if matches(before.settings, settings) else mirror(settings, "")
+    unchanged = common_prefix(before.mirrors, before.traces, items)
     return _read_rest(before, candidates, copy, unchanged, items[unchanged:])
 
 
 def read_appended(item: object, before: Reading) -> Reading:
     return _read_rest(before, before.candidates, before.settings, before.length, [item])
-
-
-def _common_prefix(mirrors: list[Json], items: list[Any]) -> int:
-    """This one `==` is most of the cost of a turn.
-
-    It leaves out the last few messages, where cache markers move, so that they cost no second pass. To copy
-    neither list, the mirrors borrow the items' own tail for the moment, which equals itself at once.
-    """
-    end = min(len(mirrors), len(items))
-    bulk = max(end - _NEARBY, 0)
-    tail, mirrors[bulk:] = mirrors[bulk:], items[bulk:]
-    try:
-        index = bulk if mirrors == items else 0
-    finally:
-        mirrors[bulk:] = tail
-    while index < end and mirrors[index] == items[index]:
-        index += 1
-    return index
 
 
 def _read_rest(
@@ -98,6 +89,7 @@ def _read_rest(
     new_mirrors, known = _mirror_rest(before, candidates[0].key, unchanged, rest)
     mirrors = before.mirrors if is_growth else before.mirrors[:unchanged]
     mirrors += new_mirrors
+    traces = before.traces if is_growth else _Traces(before.traces[:unchanged])
     chosen, decided_at = _choose_format(before, candidates, settings, mirrors, unchanged)
     is_same_format = chosen.api == before.format.api
     if not is_same_format:
@@ -108,7 +100,7 @@ def _read_rest(
     for index in range(unchanged, len(mirrors)):
         messages.append(known.get(index) or chosen.read_message(mirrors[index], f"{chosen.key}[{index}]"))
     return Reading(
-        chosen, candidates, settings, setup, mirrors, messages, len(mirrors), unchanged, decided_at
+        chosen, candidates, settings, setup, mirrors, traces, messages, len(mirrors), unchanged, decided_at
     )
 
 
@@ -119,7 +111,7 @@ def _mirror_rest(
     mirrors, known, expected = [], {}, start
     for index, item in enumerate(rest, start):
         for old in range(expected, min(expected + _NEARBY, before.length)):
-            if before.mirrors[old] == item:
+            if matches(before.mirrors[old], item):
                 mirrors.append(before.mirrors[old])
                 known[index], expected = before.messages[old], old + 1
                 break

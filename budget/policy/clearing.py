@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from budget._tally import Tally
 from budget.config import Config
+from budget.formats._compare import matches
 from budget.formats.base import Format
 from budget.formats.mirror import mirror
 from budget.formats.parts import Call, Json, Message, Object, ToolLoad
@@ -41,7 +42,7 @@ class _Edit:
 
     def adopts(self, wire: Format, items: list[Any], index: int) -> bool:
         """Whether an item is one of this edit's forms. If so, the edit is based on it from now on."""
-        if self.seen == items[index]:
+        if matches(self.seen, items[index]):
             return True
         if _read(wire, items, index) not in self.forms:
             return False

@@ -47,6 +47,11 @@ def test_a_bare_list_is_recognised(writer):
     assert reading(writer.request(reads(1, 5))[writer.key]).format.api == writer.api
 
 
+def test_messages_that_differ_only_in_their_json_hash_apart():
+    messages = reading(GEMINI.request(reads(50, 9))).messages
+    assert len(set(map(hash, messages))) == len(messages)  # or finding them after a rewrite is quadratic
+
+
 def test_a_summary_does_not_change_the_format():
     before = reading(RESPONSES.request(reads(1, 5))["input"])
     assert read([{"role": "user", "content": "A summary."}], None, before).format == before.format
