@@ -194,4 +194,8 @@ class Ledger:
 
 def overhead(model: str, *, tools: Collection[object] = (), system: object = None) -> Snapshot:
     """Price a tool set and a system prompt ahead of time. Tools may be in any provider's shape, or MCP's."""
-    return Ledger(model, api="openai-chat").measure({"messages": [], "tools": tools, "system": system})
+    return Ledger(model).measure(opening_request(tools, system))
+
+
+def opening_request(tools: Collection[object], system: object) -> dict[str, object]:
+    return {"messages": [{"role": "system", "content": system}] if system else [], "tools": tools}

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from histories import ANTHROPIC, CHAT, WRITERS, Turn, prose, reads
+from histories import ANTHROPIC, CHAT, GEMINI, SCHEMA, WRITERS, Turn, prose, reads
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -194,6 +194,14 @@ def test_the_requests_model_may_be_an_alias_but_may_not_change():
 def test_bad_arguments_are_named(options):
     with pytest.raises(budget.ConfigError, match=next(iter(options))):
         budget.Ledger("gpt-4o", **options)
+
+
+@pytest.mark.parametrize("writer", [CHAT, ANTHROPIC, GEMINI], ids=repr)
+def test_overhead_is_that_of_the_real_request(writer):
+    real = budget.Ledger(writer.model).measure(writer.request())
+    tools = [{"name": "read", "description": "The read tool.", "inputSchema": SCHEMA}]
+    ahead = budget.overhead(writer.model, tools=tools, system="Be brief.")
+    assert (ahead.total, ahead.system, ahead.per_tool) == (real.overhead, real.system, real.per_tool)
 
 
 def test_a_deferred_tool_costs_nothing_until_it_is_referenced():

@@ -31,14 +31,11 @@ def show_chart(screen: Screen, turns: Sequence[Column], lines: Mapping[str, int]
     columns = _fit(turns, max(screen.width - margin - 1, 8))
     overhead, conversation = Text(screen.glyph("▒", "O"), "yellow"), Text(screen.glyph("█", "#"), "cyan")
     for row in range(_HEIGHT, 0, -1):
-        level = (row - 0.5) * top / _HEIGHT if row > 1 else 1  # the lowest row shows that there is something
+        level = (row - 0.5) * top / _HEIGHT
         empty = Text(screen.glyph("─", "-") if row in labels else " ", "dim")
+        bare = conversation if row == 1 else empty  # even a small request shows
         cells = [
-            overhead
-            if each.overhead > max(level, each.conversation * (row == 1))
-            else conversation
-            if each.total >= level
-            else empty
+            overhead if each.overhead >= level else conversation if each.total >= level else bare
             for each in columns
         ]
         line = Text.assemble(f"{labels.get(row, ''):>{margin}} ", *cells)

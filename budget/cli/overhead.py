@@ -11,7 +11,7 @@ from budget.cli.screen import Screen, percent, print_json, progress
 from budget.formats.mirror import mirror
 from budget.formats.node import Node
 from budget.formats.tools import read_tools
-from budget.ledger import Ledger
+from budget.ledger import Ledger, opening_request
 from budget.snapshot import Snapshot
 
 _WRAPPERS = ("request", "result", "toolConfig", "config", "tools")  # outermost first
@@ -39,8 +39,8 @@ def run(arguments: argparse.Namespace) -> bool:
     for command in progress(arguments.mcp, "Asking MCP servers"):
         tools += list_tools(command)
     system = inputs.read_text(arguments.system).replace("\r\n", "\n") if arguments.system else None
-    ledger = Ledger(arguments.model, api="openai-chat")
-    snapshot = ledger.measure({"messages": [], "tools": tools, "system": system})
+    ledger = Ledger(arguments.model)
+    snapshot = ledger.measure(opening_request(tools, system))
     is_within = arguments.max_tokens is None or snapshot.overhead <= arguments.max_tokens
     if arguments.json:
         print_json(
@@ -68,8 +68,9 @@ def _show(screen: Screen, ledger: Ledger, snapshot: Snapshot, max_tokens: int | 
     report.show_heading(screen, ledger, snapshot)
     screen.say()
     sizes = sorted(snapshot.per_tool.items(), key=lambda tool: -tool[1])
-    sizes += [("(shared by the tools)", snapshot.tools - sum(snapshot.per_tool.values()))]
-    sizes += [("(system prompt and framing)", snapshot.system)]
+    shared = snapshot.tools - sum(snapshot.per_tool.values())
+    others = {"(shared by the tools)": shared, "(system prompt and framing)": snapshot.system}
+    sizes += [(name, tokens) for name, tokens in others.items() if tokens]
     rows = [(tokens, percent(tokens, snapshot.overhead), name) for name, tokens in sizes]
     screen.table(["tokens", "share", f"{len(snapshot.per_tool):,} tools"], rows)
     screen.say()

@@ -212,6 +212,13 @@ def test_replay_shows_what_the_guard_would_do(run, writer):
     assert replay["input_tokens"] < replay["input_tokens_unguarded"] / 2
 
 
+def test_the_chart_stacks_conversation_on_overhead(run):
+    out = run("replay", CHAT.request(reads(9, 900), system=prose(4_000)), "--context-window", "16000").out
+    rows = [line.split()[-1] for line in out.splitlines()[2:18]]
+    assert set("".join(rows[-5:])) == {"▒"}
+    assert set("".join(rows[2:-5])) == {"█"}
+
+
 def test_replay_follows_a_config_and_exits_1_where_the_guard_stops(run):
     Path("a.toml").write_text(
         "[compact]\ncontext_window = 16000\nmicrocompact_enabled = true\nmicro_keep_recent = 2"
