@@ -51,6 +51,8 @@ def gather(data: Path | None, locales: Path | None) -> list[Source]:
 
 def snippets(source: Source, max_size: int) -> list[str]:
     """Up to `max_size` characters of a source, in lengths from a short prompt's to a paragraph's."""
+    if source.kind == "synthetic":
+        return source.texts
     rng, found = random.Random(0), []
     for text in source.texts:
         start = 0
@@ -109,10 +111,22 @@ def _synthetic(rng: random.Random) -> Iterator[str]:
         yield base64.b64encode(rng.randbytes(rng.randrange(10, 300))).decode()
         yield f"{rng.randbytes(20).hex()} {uuid.UUID(bytes=rng.randbytes(16))}"
         yield "".join(rng.choices(string.ascii_lowercase, k=rng.randrange(10, 100)))
-    for char in string.printable:
-        yield from (f"a{char * size}b" for size in (6, 20, 45, 80, 130, 400))
+    units = [
+        *map(chr, range(128)),
+        *"\xa0\u3000\ufffd─━═█░▓…·•。ー😀",
+        "\r\n",
+        " \n",
+        "\n\t",
+        "-=",
+        "-+",
+        "|-",
+        "ha",
+    ]
+    for unit in units:
+        yield from (f"a{unit * size}b" for size in (6, 20, 45, 80, 130, 400))
     for block in range(0x80, 0x20100, 0x80):
         chars = [
             chr(code) for code in range(block, block + 0x80) if unicodedata.category(chr(code))[0] != "C"
         ]
         yield from ("".join(rng.choices(chars, k=size)) for size in (1, 2, 5, 10) if chars)
+        yield from (char * 12 for char in rng.sample(chars, min(len(chars), 2)))

@@ -1,6 +1,6 @@
 """Fit the built-in estimates, score them on held-out text, and write budget/counting/weights/.
 
-It needs Python 3.12 or later, scipy and the `claude` extra. docs/estimate.md gives the command and the method.
+It needs Python 3.12 or later, scipy and the `claude` extra. docs/estimate.md has the command.
 """
 
 from __future__ import annotations
@@ -103,7 +103,7 @@ def held_out_texts(sources: list[Source]) -> dict[str, list[str]]:
 
 
 def score(guesses: np.ndarray, tokens: np.ndarray) -> str:
-    """The share of short texts within 5% or 4 tokens, then the median and 95th percentile error of long ones."""
+    """The share of short texts within 5% or 4 tokens, then long ones' median and 95th percentile error."""
     error = np.abs(guesses - tokens)
     short, long = (tokens >= SHORT.start) & (tokens < SHORT.stop), tokens >= LONG.start
     close = f"{np.mean((error <= np.maximum(4, 0.05 * tokens))[short]):.0%}" if short.sum() >= 30 else "-"

@@ -23,11 +23,13 @@ typedef enum {
 
 enum {
     WEIGHT_PER_TOKEN = 1024,
+    LONGEST_TOKEN = 128, // in bytes: however the weights add up, a huge piece is never cheap
     SHAPES = LEADS * BODIES,
     LENGTHS = 20,
     FLOOR_LENGTHS = 4,
     BLOCK_SIZE = 128,
     BLOCKS = 2 * BMP_SIZE / BLOCK_SIZE + 1, // the first two planes, and one for the rest
+    REPEATS = 512,
     ASCII_GRAMS = 8192,
     FOREIGN_GRAMS = 4096,
     EDGE = 0x110000, // stands before and after a piece
@@ -39,8 +41,10 @@ enum {
     SHAPE = FLOOR + SHAPES * FLOOR_LENGTHS,  // by shape and length
     OVERLONG = SHAPE + SHAPES * LENGTHS,     // each character past LENGTHS, by body
     RUN = OVERLONG + BODIES,                 // an ASCII character after three of the same
-    WIDTH = RUN + 128,                       // a character, by its size in UTF-8
-    BLOCK = WIDTH + 5,                       // a character outside ASCII, by code point
+    REPEAT_WIDTH = RUN + 128,                // any other end of "xyxy", by its size in UTF-8
+    REPEAT = REPEAT_WIDTH + 5,               // and by x and y, hashed
+    WIDTH = REPEAT + REPEATS,                // a character outside ASCII, by its size in UTF-8
+    BLOCK = WIDTH + 5,                       // and by code point
     ASCII_GRAM = BLOCK + BLOCKS,             // two, three and four characters in a row, hashed
     FOREIGN_GRAM = ASCII_GRAM + ASCII_GRAMS, // one and two outside ASCII, hashed
     FEATURES = FOREIGN_GRAM + FOREIGN_GRAMS,
@@ -117,6 +121,17 @@ INLINE void collect_foreign(collector *c, character now, uint32_t previous) {
     collect(c, FOREIGN_GRAM + hash_gram((uint64_t)(previous + 1) << 21 | now.code, FOREIGN_GRAMS));
 }
 
+// A run has features of its own, since those of prose would be multiplied far past anything they were fitted
+// on.
+INLINE void collect_repeat(collector *c, character now, uint32_t previous) {
+    if (now.code == previous && now.code < 0x80) {
+        collect(c, RUN + now.code);
+    } else {
+        collect(c, REPEAT_WIDTH + now.size);
+        collect(c, REPEAT + hash_gram((uint64_t)previous << 21 | now.code, REPEATS));
+    }
+}
+
 // Case is in the shape already, and one digit costs what another does.
 INLINE uint8_t fold(character c) {
     if (c.code >= 0x80) return 0x80;
@@ -126,18 +141,19 @@ INLINE uint8_t fold(character c) {
 INLINE void collect_evidence(collector *c, const class_table *classes, const uint8_t *at, const uint8_t *end,
                              shape s) {
     collect(c, SHAPE + (s.lead * BODIES + s.body) * LENGTHS + min_size(s.length, LENGTHS) - 1);
-    uint32_t recent = UINT32_MAX, previous = EDGE;
+    uint32_t recent = UINT32_MAX, previous = EDGE, two_back = EDGE, three_back = EDGE;
     size_t seen = 0;
-    for (character now; (now = read_char(classes, at, end)).size; at += now.size, previous = now.code) {
+    for (character now; (now = read_char(classes, at, end)).size; at += now.size) {
         recent = recent << 8 | fold(now);
-        if (now.code >= 0x80) {
+        if (now.code == two_back && previous == three_back) {
+            collect_repeat(c, now, previous);
+        } else if (now.code >= 0x80) {
             collect_foreign(c, now, previous);
-        } else if (recent == fold(now) * 0x01010101u) {
-            collect(c, RUN + now.code);
         } else {
             collect_ascii_grams(c, recent);
             if (++seen > LENGTHS) collect(c, OVERLONG + s.body);
         }
+        three_back = two_back, two_back = previous, previous = now.code;
     }
     collect_ascii_grams(c, recent << 8 | 0xFF);
 }
@@ -152,7 +168,9 @@ int64_t estimate_piece(const int16_t *weights, const class_table *classes, const
     collector c = {.weights = weights};
     collect_evidence(&c, classes, bytes, bytes + size, s);
     int64_t weight = weights[floor_feature(s)] + (c.sum > 0 ? c.sum : 0);
-    return weight > 0 ? (weight * COST_PER_TOKEN + WEIGHT_PER_TOKEN / 2) / WEIGHT_PER_TOKEN : 0;
+    int64_t least = (int64_t)size * WEIGHT_PER_TOKEN / LONGEST_TOKEN;
+    if (weight < least) weight = least;
+    return (weight * COST_PER_TOKEN + WEIGHT_PER_TOKEN / 2) / WEIGHT_PER_TOKEN;
 }
 
 size_t list_features(const class_table *classes, const uint8_t *bytes, size_t size, uint16_t *features) {

@@ -20,7 +20,7 @@ _WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".jo
 
 
 def notes_for(added_tokens: list[dict[str, Any]], is_nfc: bool) -> bytes:
-    """What a table must remember for `with_added_tokens`. Raises ValueError for what that cannot reproduce."""
+    """What a table must remember for `with_added_tokens`. Raises ValueError for what it cannot do."""
     tokens = [token for token in added_tokens if token["content"]]
     strips = any(token["lstrip"] or token["rstrip"] for token in tokens)
     for token in tokens:
@@ -77,7 +77,7 @@ class PreparingCounter(LoadedCounter):
         return sum(map(self._engine.count, segments)) + len(segments) - 1
 
     def _is_plain(self, text: str) -> bool:
-        """Most texts are ASCII with no added token, and this finds that out many times faster than a regex."""
+        """Most texts are ASCII with no added token, which this sees many times faster than a regex."""
         for initial in self._initials:
             if initial in text:
                 return False

@@ -12,16 +12,16 @@ from budget.errors import VocabularyError
 
 Json = dict[str, Any]
 
-# A byte-level vocabulary spells each byte as a visible character: itself if it is one, else the next from U+0100.
+# Each byte is spelled as a visible character: itself if it is one, else the next from U+0100.
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _HIDDEN = [byte for byte in range(256) if byte not in _VISIBLE]
 _BYTE_OF = {byte: byte for byte in _VISIBLE} | {0x100 + n: byte for n, byte in enumerate(_HIDDEN)}
 _ALPHABET = frozenset(map(chr, _BYTE_OF))
 
 _DIGITS, _TO_BYTES = "digits", "to bytes"
-_PATTERN_BY_STEPS = {(regex, _TO_BYTES): pattern for regex, pattern in PATTERNS.items()} | {
-    (_DIGITS, GPT2_REGEX, _TO_BYTES): lib.BUDGET_SMOLLM
-}
+_PATTERN_BY_STEPS: dict[tuple[str, ...], int] = {
+    (regex, _TO_BYTES): pattern for regex, pattern in PATTERNS.items()
+} | {(_DIGITS, GPT2_REGEX, _TO_BYTES): lib.BUDGET_SMOLLM}
 
 
 def read_byte_level(content: bytes) -> Vocabulary:
@@ -85,7 +85,7 @@ def _is_nfc(normalizer: Json | None) -> bool:
         case {"type": "NFC"}:
             return True
         case {"type": "Sequence", "normalizers": steps}:
-            return sum(map(_is_nfc, steps)) > 0  # every step is checked, which `any` would not do
+            return sum(map(_is_nfc, steps)) > 0  # `any` would not check every step
     raise ValueError("an unknown normalizer")
 
 

@@ -73,7 +73,7 @@ def vocabulary_of(regex: str, ranks: dict[bytes, int]) -> Vocabulary:
 
 @contextmanager
 def _downloads_by_our_rules(name: str) -> Iterator[None]:
-    """tiktoken has no timeout and no offline mode, so this stands in for the function that it fetches with."""
+    """tiktoken has no timeout and no offline mode, so this stands in for its download function."""
 
     def download(blobpath: str) -> bytes:
         if threading.current_thread() is not caller:

@@ -35,7 +35,7 @@ def _measure(context: object, text: object, size: int) -> int:
     counter, errors = ffi.from_handle(context)
     try:
         return int(counter.count(ffi.buffer(text, size)[:]))
-    except BaseException as error:  # it cannot pass through C, so _fit raises it
+    except BaseException as error:  # noqa: BLE001  # it cannot pass through C, so _fit raises it
         errors.append(error)
         return -1
 

@@ -52,9 +52,13 @@ def _means_no_such_file(error: Exception) -> bool:
 def _download(repo: str, filename: str) -> Path:
     import huggingface_hub as hub
     from huggingface_hub.errors import EntryNotFoundError
-    from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+    from huggingface_hub.utils.tqdm import (
+        are_progress_bars_disabled,
+        disable_progress_bars,
+        enable_progress_bars,
+    )
 
-    # The download retries a silent hub for minutes, and this does not. The download is what caches an absence.
+    # The download retries a silent hub for minutes, and this does not. But only the download caches a 404.
     with suppress(EntryNotFoundError):
         hub.get_hf_file_metadata(hub.hf_hub_url(repo, filename), timeout=network.SILENCE_SECONDS)
     had_progress_bars = not are_progress_bars_disabled()

@@ -17,7 +17,7 @@ def nfc(text: str) -> str:
 
 @cache
 def _normalizer() -> Callable[[str], str]:
-    """Before 1.0, tokenizers keeps to Unicode 9, so only its own normalizer will do. From 1.0 it offers none."""
+    """Before 1.0, tokenizers keeps to Unicode 9, so we use its normalizer. From 1.0 it offers none."""
     from tokenizers.normalizers import NFC
 
     return getattr(NFC(), "normalize_str", _python_nfc)

@@ -37,6 +37,18 @@ def test_openais_is_close_to_o200k(text, tolerance):
     assert estimate("openai").count(text) == pytest.approx(load("o200k_base").count(text), rel=tolerance)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_long_run_is_never_cheap(family):
+    """A cap would otherwise let megabytes of it through."""
+    units = [*map(chr, range(0x3100)), "\r\n", "-=", "the", "的是"]
+    assert min(estimate(family).count_batch(unit * 2560 for unit in units)) >= 20
+
+
+@pytest.mark.parametrize("unit", ["\0", "\r\n", "あ", "=", "─", " "])
+def test_a_long_run_costs_about_what_it_should(unit):
+    assert 0.4 < estimate("openai").count(unit * 5000) / load("o200k_base").count(unit * 5000) < 2.5
+
+
 def test_later_claude_models_spend_more_tokens():
     text = inspect.getdoc(argparse)
     assert (

@@ -81,8 +81,8 @@ def test_a_run_too_long_for_tiktoken_grows_by_its_period(kernel):
     assert counter.count(" " * 1_000_000) == expected + (1_000_000 - len(sample)) // 128
 
 
-# Small vocabularies reach what trained ones do not: ranks out of order, tokens that no text merges into, tokens
-# that straddle characters, and merges whose effect travels past a window's margin.
+# Small vocabularies reach what trained ones do not: ranks out of order, tokens that no text merges into,
+# tokens that straddle characters, and merges whose effect travels past a window's margin.
 TOY_ALPHABET = "abéя中文"
 
 
@@ -133,7 +133,7 @@ def test_any_merges_count_as_in_tokenizers(kernel, tmp_path_factory, vocabulary,
 
 
 def test_a_merge_that_depends_on_the_far_end_of_a_piece(kernel):
-    """Each pair ranks before the one on its left, so the parity of the whole piece decides the first merge."""
+    """Each pair ranks before the one on its left, so the whole piece's parity decides the first merge."""
     letters = [chr(0x4E00 + n).encode() for n in range(1500)]
     prefixes = [letter[:size] for size in (2, 3) for letter in letters]
     pairs = [left + right for left, right in pairwise(letters)]
