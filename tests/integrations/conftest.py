@@ -1,0 +1,194 @@
+"""A small driver for each framework, so that one suite runs on all three."""
+
+import asyncio
+import ssl
+from dataclasses import dataclass
+from functools import partial
+
+import agents
+import openai
+import pydantic_ai
+import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.tools import StructuredTool
+from langchain_openai import ChatOpenAI
+from loopback import Loopback
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+from budget.integrations.langchain import BudgetMiddleware
+from budget.integrations.openai_agents import BudgetModel
+from budget.integrations.pydantic_ai import BudgetCapability
+
+
+@dataclass
+class Run:
+    answer: object
+    history: list  # in the framework's own terms, to go on from
+    streamed: str = ""
+
+
+class Driver:
+    """An agent with the integration. Arguments that are not named here are the integration's."""
+
+    def __init__(
+        self,
+        server,
+        api="chat",
+        *,
+        name="gpt-4o",
+        system="Be brief.",
+        tools=(),
+        max_tokens=None,
+        output=None,
+        **options,
+    ):
+        self.server, self.api, self.name = server, api, name
+        self.client = openai.AsyncOpenAI(base_url=server.url, api_key="test")
+        self.agent = self.build(system, tools, max_tokens, output, options)
+
+    def run(self, prompt, history=(), mode="async"):
+        if mode == "sync":
+            return self.run_sync(prompt, list(history))
+        return asyncio.run(
+            {"async": self.run_async, "stream": self.run_streamed}[mode](prompt, list(history))
+        )
+
+
+class LangChain(Driver):
+    def build(self, system, tools, max_tokens, output, options):
+        model = ChatOpenAI(
+            model=self.name,
+            base_url=self.server.url,
+            api_key="test",
+            max_tokens=max_tokens,
+            use_responses_api=self.api == "responses",
+        )
+        tools = [StructuredTool.from_function(tool) for tool in tools]
+        middleware = [BudgetMiddleware(**options)]
+        return create_agent(model, tools, system_prompt=system, response_format=output, middleware=middleware)
+
+    def run_sync(self, prompt, history):
+        return self.outcome(self.agent.invoke({"messages": [*history, HumanMessage(prompt)]}))
+
+    async def run_async(self, prompt, history=()):
+        return self.outcome(await self.agent.ainvoke({"messages": [*history, HumanMessage(prompt)]}))
+
+    async def run_streamed(self, prompt, history):
+        given = {"messages": [*history, HumanMessage(prompt)]}
+        events = [event async for event in self.agent.astream(given, stream_mode=["messages", "values"])]
+        chunks = [data[0] for kind, data in events if kind == "messages"]
+        return self.outcome(
+            events[-1][1], "".join(chunk.text for chunk in chunks if isinstance(chunk, AIMessage))
+        )
+
+    def outcome(self, state, streamed=""):
+        return Run(
+            state.get("structured_response") or state["messages"][-1].text, state["messages"], streamed
+        )
+
+    def with_image(self, text, base64):
+        return [{"type": "text", "text": text}, {"type": "image", "base64": base64, "mime_type": "image/png"}]
+
+
+class PydanticAI(Driver):
+    def build(self, system, tools, max_tokens, output, options):
+        kind = OpenAIResponsesModel if self.api == "responses" else OpenAIChatModel
+        return pydantic_ai.Agent(
+            kind(self.name, provider=OpenAIProvider(openai_client=self.client)),
+            instructions=system,
+            tools=tools,
+            output_type=pydantic_ai.NativeOutput(output) if output else str,
+            model_settings={"max_tokens": max_tokens} if max_tokens else None,
+            capabilities=[BudgetCapability(**options)],
+        )
+
+    def run_sync(self, prompt, history):
+        return self.outcome(self.agent.run_sync(prompt, message_history=history))
+
+    async def run_async(self, prompt, history=()):
+        return self.outcome(await self.agent.run(prompt, message_history=history))
+
+    async def run_streamed(self, prompt, history):
+        streamed = ""
+        async with self.agent.run_stream_events(prompt, message_history=history) as events:
+            async for event in events:
+                match event:
+                    case pydantic_ai.PartStartEvent(part=pydantic_ai.TextPart(content=text)):
+                        streamed += text
+                    case pydantic_ai.PartDeltaEvent(delta=pydantic_ai.TextPartDelta(content_delta=text)):
+                        streamed += text
+        return self.outcome(event.result, streamed)
+
+    def outcome(self, result, streamed=""):
+        return Run(result.output, result.all_messages(), streamed)
+
+    def with_image(self, text, base64):
+        return [text, pydantic_ai.BinaryContent.from_data_uri(f"data:image/png;base64,{base64}")]
+
+
+class OpenAIAgents(Driver):
+    def build(self, system, tools, max_tokens, output, options):
+        kind = agents.OpenAIResponsesModel if self.api == "responses" else agents.OpenAIChatCompletionsModel
+        return agents.Agent(
+            "agent",
+            instructions=system,
+            tools=[agents.function_tool(tool) for tool in tools],
+            output_type=output,
+            model_settings=agents.ModelSettings(max_tokens=max_tokens),
+            model=BudgetModel(kind(self.name, self.client), **options),
+        )
+
+    def start(self, runner, prompt, history):
+        return runner(self.agent, [*history, {"role": "user", "content": prompt}], max_turns=50)
+
+    def run_sync(self, prompt, history):
+        return self.outcome(self.start(agents.Runner.run_sync, prompt, history))
+
+    async def run_async(self, prompt, history=()):
+        return self.outcome(await self.start(agents.Runner.run, prompt, history))
+
+    async def run_streamed(self, prompt, history):
+        result = self.start(agents.Runner.run_streamed, prompt, history)
+        events = [event.data async for event in result.stream_events() if event.type == "raw_response_event"]
+        kinds = [event.type for event in events]
+        assert kinds.count("response.created") == kinds.count("response.completed"), (
+            "a refused stream was shown"
+        )
+        return self.outcome(
+            result, "".join(event.delta for event in events if event.type == "response.output_text.delta")
+        )
+
+    def outcome(self, result, streamed=""):
+        return Run(result.final_output, result.to_input_list(), streamed)
+
+    def with_image(self, text, base64):
+        return [
+            agents.ToolOutputText(text=text),
+            agents.ToolOutputImage(image_url=f"data:image/png;base64,{base64}"),
+        ]
+
+
+@pytest.fixture(autouse=True)
+def _no_telemetry(monkeypatch):
+    agents.set_tracing_disabled(True)
+    monkeypatch.setenv("LANGSMITH_TRACING_V2", "false")
+
+
+@pytest.fixture(autouse=True)
+def _no_certificates(monkeypatch):
+    """Loading them for each client is slow, and plain HTTP on loopback needs none."""
+    monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *args, **kwargs: None)
+
+
+@pytest.fixture
+def server():
+    with Loopback(window=8_000) as server:
+        yield server
+    assert not server.with_outcome("invalid")
+
+
+@pytest.fixture(params=[LangChain, PydanticAI, OpenAIAgents])
+def make_agent(request, server):
+    return partial(request.param, server, context_window=8_000)

@@ -1,0 +1,370 @@
+"""What each integration promises, shown on the real framework and its real OpenAI client."""
+
+import asyncio
+import base64
+import io
+import json
+import re
+import subprocess
+import sys
+import threading
+import warnings
+from itertools import count
+
+import pydantic
+import pytest
+from integrations.scripts import calls_once, is_for_summary, read, reader, summaries, turns, words
+from loopback import Failure, Reply
+from PIL import Image
+
+import budget
+from budget.integrations import _memory
+
+pytestmark = pytest.mark.filterwarnings("error::budget.BudgetWarning")
+
+MODES = ["sync", "async", "stream"]
+APIS = ["chat", "responses"]
+ROUTES = [("sync", "chat"), ("async", "responses"), ("stream", "chat"), ("stream", "responses")]
+
+
+# The two failures
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_an_overhead_that_cannot_fit_is_named_before_anything_is_paid_for(make_agent, server, mode):
+    def vast() -> str:
+        return ""
+
+    vast.__doc__ = words(6_000)
+    history = make_agent().run("Hello." + words(1_000)).history
+    with pytest.raises(budget.ContextOverflowError, match="'vast'") as raised:
+        make_agent(system=words(2_000), tools=[read, vast]).run("Go on.", history, mode)
+    assert raised.value.constraint == "tools"
+    assert raised.value.snapshot.system == pytest.approx(2_000, abs=50)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_an_overhead_that_only_the_provider_knows_ends_in_an_error_not_a_loop(make_agent, server, api):
+    server.script, summarised = reader(pages=5, tokens=400), []
+    agent = make_agent(api, tools=[read], summarize=lambda text: summarised.append(text) or "SUMMARY")
+    history = agent.run("Read.").history
+    server.hidden = 9_000
+    with warnings.catch_warnings(action="ignore"), pytest.raises(budget.ContextOverflowError) as raised:
+        agent.run("Go on.", history)
+    assert len(summarised) <= 3
+    assert len(server.with_outcome("overflow")) <= 4
+    assert budget.parse_overflow(raised.value.__cause__)
+
+
+def forgetful_reader(needed, tokens):
+    """A model that needs its latest pages in view, and fetches again any that it finds cleared."""
+
+    def script(request):
+        in_view = {int(page) for page in re.findall(r"page (\d+):", request.text)}
+        missing = [page for page in needed if page not in in_view]
+        return Reply(calls=[("read", {"page": missing[0], "tokens": tokens})]) if missing else "Finished."
+
+    return script
+
+
+def test_many_small_results_are_never_cleared(make_agent, server):
+    server.script = forgetful_reader(range(14), tokens=100)
+    config = budget.Config(microcompact_enabled=True, micro_keep_recent=5)
+    assert make_agent(tools=[read], config=config).run("Read.").answer == "Finished."
+    assert len(server.requests) == 15
+
+
+def test_results_cleared_under_pressure_reach_the_provider_and_stay_cleared(make_agent, server):
+    server.script = reader(pages=11)
+    config = budget.Config(microcompact_enabled=True, micro_keep_recent=2)
+    run = make_agent(tools=[read], config=config).run("Read.")
+    sent = [request.texts("result") for request in server.requests]
+    cleared = [results for results in sent if results and results[0].startswith("[cleared")]
+    assert len(sent) == len(turns(server)) == 12
+    assert cleared == sent[-len(cleared) :]
+    assert len({results[0] for results in cleared}) == 1
+    assert "[cleared" not in str(run.history)
+
+
+# Compaction
+
+
+@pytest.mark.parametrize(("mode", "api"), ROUTES)
+def test_a_long_run_is_summarised_once_and_out_of_the_stream(make_agent, server, mode, api):
+    server.script = reader(pages=10)
+    run = make_agent(api, tools=[read]).run("Read the book.", mode=mode)
+    [asked] = summaries(server)
+    assert run.answer == "Finished."
+    assert run.streamed == ("Finished." if mode == "stream" else "")
+    assert not server.with_outcome("overflow")
+    assert not asked.tools
+    assert re.search(
+        r'User: Read the book.\s+Tool call: read {"page": ?0.*\s+Tool result: page 0:', asked.text
+    )
+    for request in server.requests[server.requests.index(asked) + 1 :]:
+        assert request.texts("system") == ["Be brief."]
+        assert [text.endswith("SUMMARY") for text in request.texts("user")] == [True]
+    assert "end of 0" in str(run.history)
+
+
+@pytest.mark.parametrize(("guards", "api"), [(256, "chat"), (0, "responses")])
+def test_later_runs_and_branches_reuse_the_summary(make_agent, server, monkeypatch, guards, api):
+    monkeypatch.setattr(_memory, "MOST_GUARDS", guards)
+    server.script = reader(pages=9)
+    agent = make_agent(api, tools=[read])
+    history = agent.run("Read.").history
+    for question in ("Who did it?", "And why?"):
+        agent.run(question, history)
+        assert server.requests[-1].texts("user")[1:] == [question]
+    assert len(summaries(server)) == 1
+
+
+def test_each_summary_takes_in_the_one_before(make_agent, server):
+    server.script, given = reader(pages=17), []
+    make_agent(tools=[read], summarize=lambda text: given.append(text) or f"SUMMARY {len(given)}").run(
+        "Read."
+    )
+    assert len(given) == 2
+    assert "SUMMARY 1" in given[1]
+    assert "SUMMARY 1" not in server.requests[-1].text
+    assert set(re.findall(r"page (\d+):", "".join(given) + server.requests[-1].text)) == set(
+        map(str, range(17))
+    )
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_the_summariser_may_be_async(make_agent, server, mode):
+    async def summarize(transcript):
+        await asyncio.sleep(0)
+        return "MINE"
+
+    server.script = reader(pages=9)
+    make_agent(tools=[read], summarize=summarize).run("Read.", mode=mode)
+    assert server.requests[-1].texts("user")[0].endswith("MINE")
+    assert not summaries(server)
+
+
+@pytest.mark.parametrize(
+    "summary", [Failure(500, "The server had an error."), " ", words(9_000)], ids=["error", "blank", "longer"]
+)
+def test_a_failed_summary_loses_nothing_and_is_not_tried_for_ever(make_agent, server, summary):
+    server.script = reader(pages=20, tokens=540, summary=summary)
+    with (
+        pytest.warns(budget.BudgetWarning, match="not compacted"),
+        pytest.raises(budget.ContextOverflowError),
+    ):
+        make_agent(tools=[read]).run("Read.")
+    first_failure = server.requests.index(summaries(server)[0])
+    assert server.requests[first_failure + 1] is turns(server)[-1], "what still fitted was sent"
+    assert all("page 0:" in request.text for request in turns(server)[1:])
+    assert len(summaries(server)) <= 4
+
+
+def test_a_summary_that_failed_once_is_tried_again_when_it_is_needed(make_agent, server):
+    replies = iter(["", "SUMMARY"])
+    server.script = reader(pages=10)
+    with pytest.warns(budget.BudgetWarning, match="no text"):
+        run = make_agent(tools=[read], summarize=lambda text: next(replies)).run("Read.")
+    assert run.answer == "Finished."
+    assert "SUMMARY" in server.requests[-1].text
+
+
+def test_a_history_of_several_windows_is_summarised_in_one_request_that_fits(make_agent, server):
+    server.script, server.window = reader(pages=3, tokens=200), 100_000
+    history = make_agent(tools=[read], context_window=100_000).run("Read." + words(30_000)).history
+    server.window = 8_000
+    assert make_agent(tools=[read], max_tokens=7_000).run("Go on.", history).answer == "Finished."
+    assert [request.outcome for request in summaries(server)] == ["answered"]
+
+
+# What the provider says
+
+
+@pytest.mark.parametrize(("mode", "api"), ROUTES)
+def test_an_overflow_error_is_retried_through_the_guard(make_agent, server, mode, api):
+    server.script, server.window = reader(pages=6), 4_000
+    run = make_agent(api, tools=[read]).run("Read.", mode=mode)
+    assert run.answer == "Finished."
+    assert run.streamed in ("", "Finished.")
+    assert len(server.with_outcome("overflow")) == 1
+
+
+@pytest.mark.parametrize("mode", ["async", "stream"])
+def test_an_overflow_stop_reason_is_retried_too(make_agent, server, mode):
+    server.script, server.window = reader(pages=6), 4_000
+    server.overflow_stop_reason = "context_length_exceeded"
+    assert make_agent("responses", tools=[read]).run("Read.", mode=mode).answer == "Finished."
+    assert len(server.with_outcome("overflow")) == 1
+
+
+def test_a_transcript_that_the_provider_refuses_is_halved(make_agent, server):
+    server.script = reader(pages=7)
+    agent = make_agent("responses", tools=[read])
+    history = agent.run("Read.").history
+    server.window = 3_000
+    assert agent.run("Go on.", history).answer == "Finished."
+    assert [request.outcome for request in summaries(server)] == ["overflow", "answered"]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_other_errors_pass_through(make_agent, server, mode):
+    server.script = lambda request: Failure(429, "Rate limit reached: too many tokens per min.")
+    with pytest.raises(Exception, match="Rate limit reached") as raised:
+        make_agent().run("Hello.", mode=mode)
+    assert raised.value.status_code == 429
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(("mode", "api"), ROUTES)
+def test_usage_shows_what_the_request_does_not(make_agent, server, mode, api):
+    server.script, server.hidden = reader(pages=6), 4_000
+    assert make_agent(api, tools=[read]).run("Read.", mode=mode).answer == "Finished."
+    assert summaries(server)
+    assert not server.with_outcome("overflow")
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_max_tokens_is_lowered_only_while_it_does_not_fit(make_agent, server, api):
+    server.script = reader(pages=4)
+    agent = make_agent(api, tools=[read], max_tokens=6_000)
+    agent.run("Read.")
+    assert not server.with_outcome("overflow")
+    assert 4_000 < server.requests[-1].max_output < 4_800
+    agent.run("Another conversation.")
+    assert server.requests[5].max_output == 6_000
+
+
+def test_the_response_schema_is_measured(make_agent):
+    class Answer(pydantic.BaseModel):
+        text: str = pydantic.Field(description=words(7_500))
+
+    with pytest.raises(budget.ContextOverflowError) as raised:
+        make_agent(output=Answer).run("Hello.")
+    assert raised.value.constraint == "tools"
+
+
+# Caps
+
+
+def test_parallel_results_share_the_room_and_are_capped_once(make_agent, server, tmp_path):
+    sizes = [20_000] * 6 + [10]
+    server.script = calls_once(*(("read", {"page": page, "tokens": size}) for page, size in enumerate(sizes)))
+    agent = make_agent(tools=[read], config=budget.Config(spill_dir=tmp_path))
+    agent.run("And now?", agent.run("Read.").history)
+    _, first, second = server.requests
+    *large, small = first.texts("result")
+    assert 3_000 < first.tokens < 4_000
+    assert small == read(6, 10)
+    assert second.texts("result") == first.texts("result")
+    assert len(list(tmp_path.iterdir())) == 6
+    for page, text in enumerate(large):
+        [file] = [file for file in tmp_path.iterdir() if str(file) in text]
+        assert file.read_text() == read(page, 20_000)
+
+
+def test_a_capped_result_keeps_its_image(make_agent, server):
+    Image.new("RGB", (64, 64)).save(png := io.BytesIO(), "png")
+
+    def look():
+        """Take a screenshot."""
+        return agent.with_image(words(20_000), base64.b64encode(png.getvalue()).decode())
+
+    server.script = calls_once(("look", {}))
+    agent = make_agent("responses", tools=[look])
+    agent.run("Look.")
+    assert sum(item.images for item in server.requests[-1].items) == 1
+    assert "bytes omitted" in server.requests[-1].texts("result")[0]
+
+
+def test_a_result_that_is_not_a_string_is_capped_as_it_would_be_sent(make_agent, server):
+    def rows() -> dict:
+        """List the rows."""
+        return {"rows": list(range(20_000))}
+
+    server.script = calls_once(("rows", {}))
+    make_agent(tools=[rows]).run("List.")
+    assert re.fullmatch(r"(?s)\{.rows.*bytes omitted.*19999\]\}", server.requests[-1].texts("result")[0])
+
+
+# Many conversations through one instance
+
+
+def test_concurrent_conversations_that_begin_alike_stay_apart(make_agent, server):
+    owners = count()
+
+    def script(request):
+        if is_for_summary(request):
+            return f"SUMMARY of {set(re.findall(r'page (.)', request.text))}"
+        calls = request.texts("call")
+        page = json.loads(calls[-1])["page"] + 1 if calls else 100 * (next(owners) + 1)
+        return Reply(calls=[("read", {"page": page, "tokens": 800})]) if page % 100 < 9 else f"{page // 100}"
+
+    async def together():
+        return await asyncio.gather(*(agent.run_async("Read.") for _ in range(3)))
+
+    server.script, server.hidden = script, 1_500
+    agent = make_agent(tools=[read])
+    assert sorted(run.answer for run in asyncio.run(together())) == ["1", "2", "3"]
+    assert len(summaries(server)) == 3
+    assert not server.with_outcome("overflow")
+    for request in turns(server):
+        assert len(set(re.findall(r"(?:page |\{')(\d)", request.text))) <= 1
+
+
+def test_a_new_conversation_with_the_same_opening_gets_no_summary(make_agent, server):
+    opening, server.script = "Read." + words(6_000), reader(pages=1)
+    agent = make_agent(tools=[read])
+    agent.run(opening)
+    assert server.requests[-1].texts("user")[0].endswith("SUMMARY")
+    server.requests.clear()
+    agent.run(opening)
+    assert server.requests[0].texts("user") == [opening]
+
+
+def test_slow_work_stays_off_the_event_loop(make_agent, server, monkeypatch):
+    threads = {}
+
+    def watch(name, function):
+        def watched(*args, **kwargs):
+            threads.setdefault(name, set()).add(threading.current_thread())
+            return function(*args, **kwargs)
+
+        return watched
+
+    for method in ("__init__", "cap_all", "measure"):
+        monkeypatch.setattr(budget.Ledger, method, watch(method, getattr(budget.Ledger, method)))
+    server.script = reader(pages=9)
+    make_agent(tools=[read], summarize=watch("summarize", lambda text: "SUMMARY")).run("Read.")
+    assert len(threads) == 4
+    assert threading.current_thread() not in set().union(*threads.values())
+
+
+# Arguments
+
+
+def test_an_alias_needs_a_model_or_a_window(make_agent, server):
+    with pytest.raises(budget.ConfigError, match="context_window"):
+        make_agent(name="my-deployment", context_window=None).run("Hello.")
+    make_agent(name="my-deployment", context_window=None, model="gpt-4o").run("Hello.")
+    assert [request.body["model"] for request in server.requests] == ["my-deployment"]
+
+
+@pytest.mark.parametrize(
+    "option", [{"model": 4}, {"context_window": -1}, {"config": {}}, {"summarize": "gpt-4o"}]
+)
+def test_a_bad_argument_is_refused_at_once(make_agent, option):
+    with pytest.raises(budget.ConfigError, match=next(iter(option))):
+        make_agent(**option)
+
+
+@pytest.mark.parametrize(
+    ("module", "package"),
+    [("langchain", "langchain"), ("pydantic_ai", "pydantic_ai"), ("openai_agents", "agents")],
+)
+def test_a_missing_framework_names_its_extra(module, package):
+    program = f"import sys; sys.modules[{package!r}] = None; import budget.integrations.{module}"
+    stderr = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=False
+    ).stderr
+    assert f"token-budget[{module.replace('_', '-')}]" in stderr.splitlines()[-1]
