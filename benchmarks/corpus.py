@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 MESSAGE_SIZE = 4000
+SHORT_TEXT = "The build failed on line 12 of setup.py."  # 40 bytes
 TEXT_KEYS = ("content", "text", "arguments", "thinking")
 
 

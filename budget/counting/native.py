@@ -10,13 +10,14 @@ from budget.errors import ConfigError, VocabularyError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable
     from mmap import mmap
     from typing import Any
 
     from budget.counting.base import Counts, Texts
 
-_SHARE_SIZE = 1 << 17  # what a thread takes from a batch at a time: enough to outweigh handing over the GIL
+_LEAST_SHARE = 1 << 17  # characters: enough work to outweigh handing it to a thread
+_SHARES_PER_CORE = 4  # so that one slow share leaves no core idle for long
 
 
 def kernels() -> list[str]:
@@ -71,8 +72,9 @@ class NativeCounter(LoadedCounter):
     def _count_all(self, texts: Texts) -> Counts:
         import numpy as np
 
-        shares = list(_shares(texts))
-        threads = min(len(shares), os.cpu_count() or 1)
+        cores = os.cpu_count() or 1
+        shares = _shares(texts, cores * _SHARES_PER_CORE)
+        threads = min(len(shares), cores)
         if threads < 2:
             return np.frombuffer(self._count_many(texts), np.int64)
 
@@ -86,10 +88,13 @@ class NativeCounter(LoadedCounter):
         return bytes(ffi.buffer(lib.budget_notes(self._handle, size), size[0]))
 
 
-def _shares(texts: Texts) -> Iterator[Texts]:
-    start = size = 0
-    for end, text in enumerate(texts, 1):
-        size += len(text) if isinstance(text, str | bytes) else 0
-        if size >= _SHARE_SIZE or end == len(texts):
-            yield texts[start:end]
-            start, size = end, 0
+def _shares(texts: Texts, most: int) -> list[Texts]:
+    """Up to `most` runs of texts, of about equal size."""
+    from bisect import bisect_left
+    from itertools import accumulate, pairwise
+    from operator import length_hint  # unlike len, it leaves a wrong type for `count` to report
+
+    starts = list(accumulate(map(length_hint, texts), initial=0))
+    size = max(_LEAST_SHARE, starts[-1] // most + 1)
+    cuts = {bisect_left(starts, start) for start in range(0, starts[-1], size)}
+    return [texts[first:last] for first, last in pairwise(sorted({*cuts, len(texts)}))]

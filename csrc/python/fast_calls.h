@@ -3,8 +3,10 @@
 #include "budget.h"
 #include "utf8.h"
 
-// Shorter text is counted in less time than it can take to get the GIL back.
-enum { LONG_TEXT = 8192 };
+enum {
+    LONG_TEXT = 1 << 13, // anything shorter is counted in less time than it can take to get the GIL back
+    HUGE_TEXT = 1 << 20, // too long to copy at four bytes a character
+};
 
 typedef struct {
     budget_counter *counter;
@@ -13,14 +15,26 @@ typedef struct {
     PyCFunction is_ascii; // str.isascii: the stable ABI has no other way to ask
 } binding;
 
-// ASCII is read in place. Any other str is copied out as code points: PyUnicode_AsUTF8AndSize would leave a
-// copy attached to it for good.
+// ASCII is read in place. Any other str is copied, since PyUnicode_AsUTF8AndSize would leave its copy
+// attached to the str for good.
 typedef struct {
     PyObject *owner;
-    const char *ascii;
+    const char *utf8; // or else:
     Py_UCS4 *codes;
     Py_ssize_t length;
 } held_text;
+
+// Fails on a surrogate, which encode_in_place then deals with.
+static bool hold_encoded(held_text *text) {
+    PyObject *encoded = PyUnicode_AsUTF8String(text->owner);
+    if (!encoded) {
+        PyErr_Clear();
+        return false;
+    }
+    Py_DECREF(text->owner);
+    *text = (held_text){encoded, PyBytes_AsString(encoded), NULL, PyBytes_Size(encoded)};
+    return true;
+}
 
 static bool hold_text(const binding *b, PyObject *given, held_text *out) {
     bool is_str = PyUnicode_CheckExact(given) || PyUnicode_Check(given);
@@ -29,13 +43,13 @@ static bool hold_text(const binding *b, PyObject *given, held_text *out) {
     *out = (held_text){.owner = text};
     PyObject *is_ascii = b->is_ascii(text, NULL);
     if (is_ascii == Py_True) {
-        out->ascii = PyUnicode_AsUTF8AndSize(text, &out->length);
+        out->utf8 = PyUnicode_AsUTF8AndSize(text, &out->length);
     } else if (is_ascii) {
         out->length = PyUnicode_GetLength(text);
-        out->codes = PyUnicode_AsUCS4Copy(text);
+        if (out->length < HUGE_TEXT || !hold_encoded(out)) out->codes = PyUnicode_AsUCS4Copy(text);
     }
     Py_XDECREF(is_ascii);
-    if (out->ascii || out->codes) return true;
+    if (out->utf8 || out->codes) return true;
     Py_DECREF(text);
     return false;
 }
@@ -47,7 +61,7 @@ static void release_text(held_text *text) {
 
 static int64_t count_held(budget_counter *counter, held_text *text) {
     size_t length = (size_t)text->length;
-    if (text->ascii) return budget_count(counter, (const uint8_t *)text->ascii, length);
+    if (text->utf8) return budget_count(counter, (const uint8_t *)text->utf8, length);
     return budget_count(counter, (const uint8_t *)text->codes, encode_in_place(text->codes, length));
 }
 

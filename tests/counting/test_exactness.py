@@ -69,6 +69,12 @@ def test_any_str_counts_as_in_tiktoken(kernel, name, text):
     assert load(name).count(text) == len(tiktoken.get_encoding(name).encode_ordinary(text))
 
 
+@pytest.mark.parametrize("end", ["é", "\ud83d"])
+def test_a_huge_str_counts_as_a_small_one_does(end):
+    counter = load("o200k_base")
+    assert counter.count(" word" * 300_000 + end) == 299_999 + counter.count(" word" + end)
+
+
 @given(st.binary())
 def test_bad_bytes_count_as_replacement_characters(kernel, data):
     counter = load("o200k_base")
