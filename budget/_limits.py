@@ -53,6 +53,4 @@ def tool_output_max_tokens(config: Config, limits: Limits | None) -> int:
 
 
 def unknown_window(model: str) -> ConfigError:
-    return ConfigError(
-        f"the window of {model!r} is not known: pass context_window to Ledger or set it in the config"
-    )
+    return ConfigError(f"the window of {model!r} is not known: pass context_window, or set it in the config")

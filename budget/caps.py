@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -52,14 +53,21 @@ def cap(
 
     With `spill_dir`, an output that is cut is saved there whole, and the marker names the file.
     """
-    room = Room(max_tokens, max_bytes, max_lines)
-    for name, limit in zip(Room._fields, room, strict=True):
-        if limit is not None and (type(limit) is not int or limit < 0):
-            raise ConfigError(f"max_{name} must be a whole number, 0 or more, not {limit!r}")
+    room = Room(
+        _limit("max_tokens", max_tokens), _limit("max_bytes", max_bytes), _limit("max_lines", max_lines)
+    )
     if keep not in ("both", "head", "tail"):
         raise ConfigError(f'keep must be "both", "head" or "tail", not {keep!r}')
     cutter = _Cutter(counters.counter(counter), keep)
     return cutter.cut(Ends(output, _stream_reach(room), spill_dir), room)
+
+
+def _limit(name: str, value: object) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
+        raise ConfigError(f"{name} must be a whole number, 0 or more, not {value!r}")
+    return int(value)
 
 
 def cap_each(

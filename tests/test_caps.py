@@ -134,6 +134,11 @@ def test_a_full_disk_promises_no_file_and_leaves_none(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_limit_may_come_from_a_snapshot():
+    size = budget.Ledger("gpt-4o").measure([CHAT.user(prose(96))]).per_message[0]
+    assert budget.cap(LOG, max_tokens=size) == budget.cap(LOG, max_tokens=100)
+
+
 def test_half_a_surrogate_pair_is_replaced():
     assert budget.cap("ok \ud83d").text == "ok \ufffd"
 

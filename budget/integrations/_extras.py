@@ -11,5 +11,5 @@ def needs(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        advice = f"this integration needs a recent {extra}: pip install -U 'token-budget[{extra}]'"
+        advice = f"this integration needs a recent {extra}: install token-budget with its `{extra}` extra"
         raise type(error)(f"{advice} ({error})", name=error.name) from error

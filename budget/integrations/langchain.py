@@ -168,9 +168,8 @@ class _Call(ModelCall[AnyMessage]):
 
     def to_send(self, outgoing: Outgoing[AnyMessage]) -> ModelRequest[Any]:
         request = _with_max_tokens(self.request, outgoing.max_tokens).override(messages=outgoing.messages)
-        if (
-            vars(request.model).get("stream_usage", False) is None
-        ):  # away from OpenAI's host, it must be asked for
+        # Away from OpenAI's host, a stream's usage must be asked for.
+        if vars(request.model).get("stream_usage", False) is None:
             return request.override(model=request.model.model_copy(update={"stream_usage": True}))
         return request
 

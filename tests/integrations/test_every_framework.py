@@ -367,4 +367,4 @@ def test_a_missing_framework_names_its_extra(module, package):
     stderr = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=False
     ).stderr
-    assert f"token-budget[{module.replace('_', '-')}]" in stderr.splitlines()[-1]
+    assert f"its `{module.replace('_', '-')}` extra" in stderr.splitlines()[-1]
