@@ -6,10 +6,20 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from budget.billing import schemas
-from budget.billing.family import Cost
+from budget.billing.family import FREE, Cost
 from budget.billing.framed import Framed
 from budget.billing.rulebook import Rules
-from budget.formats.parts import Call, Message, ResponseSchema, Result, Setup, Tool, ToolSet
+from budget.formats.parts import (
+    CITATIONS,
+    Call,
+    Message,
+    Opaque,
+    ResponseSchema,
+    Result,
+    Setup,
+    Tool,
+    ToolSet,
+)
 
 _SPEAKERS = {"system": "system", "developer": "system", "user": "user", "tool": "user", "assistant": "model"}
 
@@ -29,6 +39,7 @@ class ClaudeRules(Rules, Protocol):
     serial: Cost  # when it must call one, and may not call several
     serial_margin: float  # when it need not, of which there is no recording
     schema: Cost
+    citations: Cost  # a hidden prompt, for a message with documents to cite
 
 
 class Claude(Framed):
@@ -66,6 +77,14 @@ class Claude(Framed):
                 cost += self.text(call.name) + self.rules.parallel_call
             cost += self.rules.parallel
         return cost
+
+    def content(self, message: Message) -> Cost:
+        cost = super().content(message)
+        is_cited = message.role == "user" and CITATIONS in message.parts
+        return cost + self.rules.citations if is_cited else cost
+
+    def opaque(self, block: Opaque) -> Cost:
+        return FREE if block == CITATIONS else super().opaque(block)
 
     def call(self, call: Call) -> Cost:
         cost = self.text(call.name, plus=self.rules.call)

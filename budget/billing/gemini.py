@@ -20,6 +20,7 @@ _FIELD_OVERHEAD = 8  # bytes: the tag, the length and base64's padding
 
 class GeminiRules(Rules, Protocol):
     notation: str
+    bills_schema: bool  # a response schema in Gemini's own dialect
     schema_doubt: float
     unnamed_result: Cost  # OpenAI's format leaves a result's name to its call
     billed_signatures: str  # a pattern for their origin
@@ -34,8 +35,10 @@ class Gemini(Framed):
         return written.guessed(self.rules.definition_doubt) + self.rules.definition
 
     def response_schema(self, schema: ResponseSchema) -> Cost:
-        """It constrains the sampling, and is seldom part of the prompt."""
-        return Cost(0, self.rules.schema_doubt * self.counter.count(schemas.compact(schema.schema)))
+        if schema.is_json_schema or not self.rules.bills_schema:
+            return Cost()
+        written = NOTATIONS["bare"].definition(Tool("", "", schema.schema))
+        return self._written(written).guessed(self.rules.schema_doubt)
 
     def call(self, call: Call) -> Cost:
         written = NOTATIONS[self.rules.notation].call(call.name, schemas.parsed(call.arguments))

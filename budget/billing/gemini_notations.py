@@ -14,6 +14,7 @@ from budget.formats.parts import Json, Object, Tool
 BREAK, QUOTE = "\ud800", "\ud801"  # lone surrogates, which no provider accepts in a request
 
 _PYTHON_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_BARE_KEYWORDS = ("type", "title", "description", "enum", "format", "required", "propertyOrdering")
 _DECLARED_KEYWORDS = ("description", "enum", "format", "nullable", "required", "title")
 
 
@@ -37,7 +38,7 @@ def _strings(value: Json) -> Iterator[str]:
 
 def _schema_strings(node: Json, walk: Walk) -> Iterator[str]:
     with walk.into(node) as schema:
-        yield from _strings([schema.get(key) for key in ("description", "enum", "format", "required")])
+        yield from _strings([schema.get(key) for key in _BARE_KEYWORDS])
         yield from map(str, mapping(schema, "properties"))
         for inner in (*mapping(schema, "properties").values(), *variants(schema), mapping(schema, "items")):
             yield from _schema_strings(inner, walk) if inner else ()

@@ -8,6 +8,7 @@ from typing import Any
 from budget.formats.base import (
     THINKING_OMITTED,
     Format,
+    about_document,
     blocks_of,
     edit_results,
     editable,
@@ -119,8 +120,7 @@ def _read_block(block: Node) -> list[Part]:
         case "image":
             return _read_source("image", block.child("source"))
         case "document":
-            described = text_parts(block.text("title")) + text_parts(block.text("context"))
-            return described + _read_source("document", block.child("source"))
+            return about_document(block, "title") + _read_source("document", block.child("source"))
         case "thinking" | "redacted_thinking":
             return [Reasoning(block.text("thinking"), block.text("signature") or block.text("data"))]
         case "tool_use":

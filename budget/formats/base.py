@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 from budget.errors import RequestError
 from budget.formats.mirror import fields_of, is_absent, is_list_like
-from budget.formats.node import Node
-from budget.formats.parts import Json, Media, MediaKind, Message, Object, Part, Result, Role, Setup
+from budget.formats.node import Node, text_parts
+from budget.formats.parts import CITATIONS, Json, Media, MediaKind, Message, Object, Part, Result, Role, Setup
 
 
 @dataclass(frozen=True)  # so that a format equals its unpickled self
@@ -111,6 +111,12 @@ def make_message(role: Role, parts: list[Part], name: str = "") -> Message:
 
 def system_prompt(parts: list[Part]) -> Message | None:
     return Message("system", tuple(parts)) if parts else None
+
+
+def about_document(document: Node, title_key: str) -> list[Part]:
+    """What Claude is told of a document beside its content."""
+    parts = text_parts(document.text(title_key)) + text_parts(document.text("context"))
+    return [*parts, CITATIONS] if document.child("citations").get("enabled") else parts
 
 
 def media_at(kind: MediaKind, url: str, detail: str = "") -> Media:

@@ -11,6 +11,7 @@ from budget.errors import RequestError
 from budget.formats.base import (
     THINKING_OMITTED,
     Format,
+    about_document,
     blocks_of,
     edit_results,
     editable,
@@ -136,6 +137,8 @@ def _read_block(block: Node) -> list[Part]:
                 block.child(kind).binary("redactedContent"),
             )
             return [Reasoning(thought.text("text"), redacted or thought.text("signature"))]
+        case "document":
+            return about_document(block.child(kind), "name") + _read_media("document", block.child(kind))
         case "citationsContent":
             return block.child(kind).content("content", _read_block)
         case "guardContent" if "text" in block.child(kind):

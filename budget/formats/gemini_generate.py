@@ -130,6 +130,8 @@ def _read_toolset(outer: Node, generation: Node) -> ToolSet:
     written = generation.json("response_json_schema") or from_gemini(generation.json("response_schema"))
     if written and not schema:
         schema = ResponseSchema(written)
+    if schema and "response_schema" in generation:
+        schema = replace(schema, is_json_schema=False)
     return make_toolset(read_tools(outer), calling.text("mode").lower(), "", schema)
 
 

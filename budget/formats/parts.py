@@ -98,6 +98,8 @@ class Opaque(_HoldsJson):
     value: Json
 
 
+CITATIONS = Opaque("citations", {})  # stands beside a document that the model is asked to cite
+
 Part: TypeAlias = Text | Data | Media | Reasoning | Call | Result | ToolLoad | Opaque
 
 
@@ -135,6 +137,7 @@ class ResponseSchema(_HoldsJson):
     name: str = ""
     description: str = ""
     strict: bool = False
+    is_json_schema: bool = True  # as it is sent; Gemini also takes a dialect of its own
 
 
 @dataclass(frozen=True, slots=True)

@@ -266,3 +266,26 @@ def test_references_that_fan_out_stay_linear(model, levels):
 )
 def test_arguments_that_are_broken_or_deep(model, arguments):
     assert family(model).part(Call("", "f", arguments)).tokens > 0
+
+
+def test_claude_has_a_hidden_prompt_for_citations():
+    def totals(enabled):
+        cited = {"citations": {"enabled": enabled}}
+        block = {"type": "document", "source": {"type": "text", "data": "Hi"}} | cited
+        converse = {"document": {"name": "a", "source": {"text": "Hi"}} | cited}
+        return [
+            measure("claude-haiku-4-5", [HELLO | {"content": [each] * 2}]).total for each in (block, converse)
+        ]
+
+    assert totals(True) == [total + 545 for total in totals(False)]
+
+
+def test_only_old_gemini_bills_a_response_schema_and_only_in_its_own_dialect():
+    def price(model, key):
+        config = {key: {"type": "object", "properties": {"city": {"description": "name"}}}}
+        return budget.Ledger(model).measure({"contents": "Hi", "config": config}).tools
+
+    assert price("gemini-2.0-flash", "response_schema") == 3
+    assert (
+        price("gemini-2.0-flash", "response_json_schema") == price("gemini-2.5-pro", "response_schema") == 0
+    )
