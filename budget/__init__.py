@@ -4,7 +4,8 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from budget.caps import Capped, cap
+    from budget._cutter import Capped
+    from budget.caps import cap
     from budget.config import Config, load_config
     from budget.counters import counter
     from budget.counting import Counter

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from budget import _calibration, billing, caps, counters
 from budget._bookkeeper import Bookkeeper
+from budget._cutter import Capped, Room
 from budget._limits import Limits, derive_limits, tool_output_max_tokens
 from budget._outputs import Output
 from budget._tally import Tally
@@ -87,11 +88,11 @@ class Ledger:
         if usage := read_usage(response_or_usage):
             self._observe(usage, sent)
 
-    def cap(self, output: Output) -> caps.Capped:
+    def cap(self, output: Output) -> Capped:
         """`budget.cap` with this model's counter and the config's limits."""
         return caps.cap_each([output], self._cap_limits(), self._counter, self._config.spill_dir)[0]
 
-    def cap_all(self, outputs: Iterable[Output]) -> list[caps.Capped]:
+    def cap_all(self, outputs: Iterable[Output]) -> list[Capped]:
         """Cap parallel results so that together they take at most half the room that compaction can make."""
         if isinstance(outputs, str | bytes):
             raise ConfigError("cap_all takes a list of outputs; for one, use cap")
@@ -112,10 +113,10 @@ class Ledger:
         window = self._model.window or self._model.input_limit
         return derive_limits(self._config, window, self._model.input_limit) if window else None
 
-    def _cap_limits(self) -> caps.Room:
+    def _cap_limits(self) -> Room:
         config = self._config
         tokens = tool_output_max_tokens(config, self._limits)
-        return caps.Room(tokens, config.tool_output_max_bytes, config.tool_output_max_lines)
+        return Room(tokens, config.tool_output_max_bytes, config.tool_output_max_lines)
 
     def _enter(self, reading: Reading) -> Snapshot:
         requested = reading.setup.model or self._requested_model

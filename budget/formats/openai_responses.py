@@ -101,6 +101,10 @@ class OpenAIResponses(Format):
             return fields | {"output": [{"type": "input_text", "text": texts[0]}]}
         return fields
 
+    def without_thinking(self, item: Any) -> Any:
+        """The item stays beside its call, and a gateway to Claude drops it for having no signature."""
+        return {key: value for key, value in editable(item).items() if key != "encrypted_content"}
+
 
 def _read_toolset(settings: Node) -> ToolSet:
     schema = read_response_class(settings, "text_format") or read_response_schema(

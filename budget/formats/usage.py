@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from budget.formats.mirror import is_list_like
@@ -29,7 +30,9 @@ class Usage:
 
 
 def read_usage(response: object, depth: int = 3) -> Usage | None:
-    """From a response, a stream's event or the usage itself. None when it is missing or zero."""
+    """From a response, a stream's event, the usage itself or a bare count. None when missing or zero."""
+    if isinstance(response, Real):
+        response = {"input_tokens": response}
     for step in _list(response, "iterations"):
         if _get(step, "type") == "message":  # the total would be a sum over the server's own calls
             return read_usage(step, 0)
@@ -63,4 +66,4 @@ def _list(value: object, key: str) -> list[Any]:
 
 def _count(value: object, key: str) -> int:
     found = _get(value, key)
-    return int(found) if type(found) in (int, float) and 0 < found < 2**53 else 0
+    return int(float(found)) if isinstance(found, Real) and 0 < float(found) < 2**53 else 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from budget.caps import spill_path_in
+from budget._cutter import spill_path_in
 from budget.formats.parts import Data, Result, Text
 
 _PLACEHOLDER = re.compile(r"\[cleared to save room: the [\d,]+-token result of [^\n]*\]")

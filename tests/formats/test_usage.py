@@ -1,4 +1,5 @@
 import anthropic
+import numpy as np
 import openai
 import pytest
 from google.genai import types as genai
@@ -19,6 +20,7 @@ CLAUDE = {
         openai.types.CompletionUsage(prompt_tokens=1_000, completion_tokens=9, total_tokens=1_009),
         {"usage": {"prompt_tokens": 1_000, "cache_read_input_tokens": 900}},
         {"type": "response.completed", "response": {"usage": {"input_tokens": 1_000}}},
+        np.int64(1_000),
         anthropic.types.Usage(**CLAUDE),
         {"type": "message_start", "message": {"usage": CLAUDE}},
         {"input_tokens": 5_000, "iterations": [{"type": "compaction"}, CLAUDE | {"type": "message"}]},

@@ -92,7 +92,7 @@ def test_a_call_keeps_its_reasoning(writer):
     assert json.dumps(step.with_summary("")).count(SIGNATURE) == 1
 
 
-@pytest.mark.parametrize("writer", [ANTHROPIC, BEDROCK], ids=repr)
+@pytest.mark.parametrize("writer", [ANTHROPIC, BEDROCK, RESPONSES], ids=repr)
 def test_bound_thinking_goes_after_a_summary(writer):
     request = writer.request([*reads(9, 900, thinking="Hm."), Turn(thinking="Only this.", user="And?")])
     step = guard(BINDS_THINKING).before_request(request)
