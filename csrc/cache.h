@@ -11,7 +11,8 @@ enum {
     SHORT_SLOT_BITS = 16,
     HOME_OFFSET_BITS = ((1 << SHORT_SLOT_BITS) - 1) * sizeof(short_key),
     LONG_SLOT_BITS = 15,
-    ARENA_SIZE = (3 << 18) - 1024 - sizeof(size_t), // what is left of 2 MB
+    HINTS = 1024,
+    ARENA_SIZE = (3 << 18) - HINTS - sizeof(size_t), // what is left of 2 MB
     LONGEST_CACHED = 512,
     NO_COST = 0xFF, // in place of a short piece's cost
     NOT_CACHED = -1,
@@ -25,7 +26,7 @@ typedef struct {
 typedef struct {
     short_key short_slots[1 << SHORT_SLOT_BITS];
     long_slot long_slots[1 << LONG_SLOT_BITS];
-    uint8_t backlog_hints[1024]; // by hash: where a piece may be in the backlog of tally.h
+    uint8_t backlog_hints[HINTS]; // by hash: where a piece may be in the backlog
     size_t arena_used;
     uint8_t arena[ARENA_SIZE];
 } piece_cache;
@@ -65,8 +66,7 @@ INLINE int64_t cached_short_cost(piece_cache *cache, const piece *p) {
 
 // Caches a piece's cost, and returns the cost of all its repeats.
 INLINE int64_t settle(piece_cache *cache, const piece *p, int64_t cost) {
-    // 0xFF is never a cost, so a slot always differs from a key in its last byte. Nor is it a cached piece,
-    // since its key is all padding, which stands for "too long".
+    // The lone byte 0xFF is left out: its key is all padding, which stands for "too long" in tally.h.
     if (p->size > SHORT_PIECE)
         remember_long(cache, p, cost);
     else if (cost < NO_COST && p->bytes[0] != 0xFF)

@@ -1,8 +1,7 @@
 // Cuts a text at a token limit, by a search on the counts of whole candidates.
 //
 // Counts do not add across a cut, and more text can have fewer tokens, so only a candidate that was itself
-// counted is ever returned. Tokens are close to proportional to bytes, so interpolation needs only a few
-// counts.
+// counted is ever returned. Tokens are close to proportional to bytes, so interpolation needs few counts.
 #include "budget.h"
 #include "unicode.h"
 

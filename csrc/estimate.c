@@ -121,8 +121,7 @@ INLINE void collect_foreign(collector *c, character now, uint32_t previous) {
     collect(c, FOREIGN_GRAM + hash_gram((uint64_t)(previous + 1) << 21 | now.code, FOREIGN_GRAMS));
 }
 
-// A run has features of its own, since those of prose would be multiplied far past anything they were fitted
-// on.
+// A run has features of its own, since those of prose would be multiplied far past their fit.
 INLINE void collect_repeat(collector *c, character now, uint32_t previous) {
     if (now.code == previous && now.code < 0x80) {
         collect(c, RUN + now.code);

@@ -60,6 +60,7 @@ INLINE __m256i letters_in(__m256i half) {
     return _mm256_cmpgt_epi8(moved, _mm256_set1_epi8(127 - 26));
 }
 
+// A set may hold two classes, if another mask tells them apart. A leading 1 keeps NUL out of it.
 INLINE window classify_ascii(const uint8_t *bytes) {
     __m256i halves[2] = {load256(bytes), load256(bytes + 32)};
     uint64_t letter = high_bits(letters_in(halves[0]), letters_in(halves[1])), bit5 = with_bit(halves, 5);

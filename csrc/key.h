@@ -6,9 +6,9 @@
 
 enum { SHORT_PIECE = 15 };
 
-// A piece of up to SHORT_PIECE bytes, padded with 0xFF. No piece of two or more bytes holds 0xFE or 0xFF, so
-// a key needs no length, and a slot filled with EMPTY_SLOT matches nothing. The last byte is free for a
-// value.
+// A piece of up to SHORT_PIECE bytes, padded with 0xFF. The bytes 0xFE and 0xFF are never part of a longer
+// piece, so a key needs no length, and a slot filled with EMPTY_SLOT matches nothing. The last byte is 0xFF
+// in a key, and the piece's cost in the cache.
 typedef struct {
     uint64_t low, high;
 } short_key;

@@ -22,8 +22,7 @@ static token_id look_up(const void *pairs, token_id left, token_id right) {
     return merged(t, left, right);
 }
 
-// The seam is the last token that ends clear of the margin, where the window's end may have changed the
-// merges.
+// The seam is the last token that ends before the margin, where the window's end may have changed merges.
 static window_summary summarize(const linked_token *tokens, size_t width) {
     size_t limit = width - width / MARGINS_IN_WINDOW, at = 0, count = 0;
     for (; tokens[at].next < limit && tokens[tokens[at].next].next <= limit; count++)

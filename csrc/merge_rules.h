@@ -1,8 +1,7 @@
 // Works out, for each token of a vocabulary, the one pair that can make it.
 //
 // Until a merge crosses a span's edge, the span merges just as it would alone. So wherever a token appears,
-// it was made by the last step of BPE on its own bytes. No other pair is ever chosen, and the table leaves
-// them out.
+// it was made by the last step of BPE on its own bytes. No other pair is ever chosen, so no other is stored.
 #ifndef BUDGET_MERGE_RULES_H
 #define BUDGET_MERGE_RULES_H
 

@@ -24,9 +24,9 @@ INLINE size_t scale(uint64_t hash, uint32_t range) {
     return (size_t)high_product(hash, range);
 }
 
-// The keys of a bucket share their highest bits, so those are shifted out.
 INLINE size_t displace(uint64_t hash, uint16_t pilot, uint32_t slots) {
-    return scale((hash << 16) * pilot, slots);
+    const uint64_t scramble = 0xD1B54A32D192ED03;
+    return scale((hash ^ pilot * scramble) * scramble, slots);
 }
 
 INLINE const uint16_t *pilot_of(const perfect_hash *index, uint64_t hash) {

@@ -1,5 +1,4 @@
-// Finds all the pieces in 64 bytes at once, by bit arithmetic. Part of each vector kernel, which first
-// defines:
+// Finds the pieces in 64 bytes at once, by bit arithmetic. Part of each vector kernel, which first defines:
 //
 //   classify_ascii(bytes)                          a window
 //   continuation_bytes(bytes)                      the mask of bytes 0x80 to 0xBF
@@ -10,8 +9,7 @@
 //                                                  many
 //
 // Invariants:
-// - A window begins where a piece does. The patterns never look back, so nothing carries over from the last
-// one.
+// - A window begins where a piece does. The patterns never look back, so nothing carries over.
 // - Whether a piece starts at a byte depends on nothing past the next byte that is not white space. So starts
 //   are trusted up to the last such byte before the window's end, or before the first `hard` byte.
 // - Where that gives no new piece, the scanner takes one.

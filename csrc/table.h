@@ -12,7 +12,7 @@
 typedef uint32_t token_id;
 
 enum {
-    TABLE_VERSION = 3, // raise it with any change to the layout, the hashes or what compile.c writes
+    TABLE_VERSION = 4, // raise it with any change to the layout, the hashes or what compile.c writes
     ID_BITS = 21,
     NO_TOKEN = (1 << ID_BITS) - 1,
     BYTE_TOKENS = 256,
@@ -28,8 +28,7 @@ typedef struct {
 } table_header;
 
 // A character that may enter a merge as one token, unless a neighbouring byte is in one of its sets: those of
-// merges that could take part of the character before it is whole. Some bytes share a bit, which is only
-// cautious.
+// merges that could take part of the character before it is whole. Bytes may share a bit, which is safe.
 typedef struct {
     token_id token;
     uint32_t unsafe_after;
@@ -44,8 +43,7 @@ INLINE uint32_t bit_after(uint8_t byte) {
     return 1u << (byte < 0x80 ? 31 : byte % 32);
 }
 
-// Reads the token that merging starts from at `at`, within a span: a whole character or a byte. Returns its
-// size.
+// Reads the token that merging starts from at `at`: a whole character or a byte. Returns its size.
 INLINE unsigned first_symbol(const whole_char *chars, const uint8_t *start, const uint8_t *at,
                              const uint8_t *end, token_id *token) {
     uint32_t code;

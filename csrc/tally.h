@@ -1,27 +1,14 @@
-// Adds up the cost of a text's pieces: from the cache, else from the table's words, else by merging. Part of
-// each kernel, which first defines split_batch, what merge_short.h asks for, and these (probe_words.h has a
-// set):
+// Adds up the cost of a text's pieces: from the cache, and else by way of the backlog. Part of each kernel,
+// which first defines split_batch, what merge_short.h asks for, and these (probe_words.h has a set):
 //
 //   key_register, load_key, words_of   a short_key in whatever the kernel computes with, and back again
 //   home_offset(key)                   the byte offset of a key's home among the cache's short slots
 //   compare_key(slot, key)             SAME_KEY, or else any other value
-#include "estimate.h"
-#include "kernel.h"
-#include "merge_short.h"
+#include "backlog.h"
 
-enum { BACKLOG_SIZE = 128 };
-
-// Distinct pieces that are long or are not cached. They wait until there are many, so that their look-ups
-// overlap.
-typedef struct {
-    piece pieces[BACKLOG_SIZE];
-
-    size_t count;
-} backlog;
-
-// Looks for pieces `from` to `to` in their home slots, and writes each one's cost or else NO_COST. Piece i is
-// read from text + bounds[i] - skipped. Only the middle loop does any real work: compilers vectorize the
-// others.
+// Writes the cost of each piece from `from` to `to` that is in its home slot, and NO_COST for the others.
+// Returns the sum of all that it wrote. Piece i is read at text + bounds[i] - skipped.
+// This sees every piece, so it has no branch, and compilers vectorize the first loop and the last.
 INLINE size_t look_at_home(const piece_cache *cache, const uint8_t *text, size_t skipped,
                            const uint16_t *bounds, size_t from, size_t to, uint8_t *restrict costs) {
     uint16_t padding_offsets[BATCH_ROOM], matches[BATCH_ROOM];
@@ -43,8 +30,7 @@ INLINE size_t look_at_home(const piece_cache *cache, const uint8_t *text, size_t
     return total;
 }
 
-// The sum of the `costs` that it writes. A key is 16 bytes wide, so a text's last pieces are read from a
-// copy.
+// look_at_home for a whole batch. A key is 16 bytes wide, so a text's last pieces are read from a copy.
 INLINE size_t tally_batch(const piece_cache *cache, const batch *pieces, uint8_t *costs) {
     size_t left = (size_t)(pieces->end - pieces->text), in_place = pieces->count;
     while (in_place && left - pieces->bounds[in_place - 1] < sizeof(short_key))
@@ -55,61 +41,6 @@ INLINE size_t tally_batch(const piece_cache *cache, const batch *pieces, uint8_t
     size_t skipped = pieces->bounds[in_place];
     memcpy(tail, pieces->text + skipped, left - skipped);
     return total + look_at_home(cache, tail, skipped, pieces->bounds, in_place, pieces->count, costs);
-}
-
-// Keeps the piece that was written just past the backlog's end, unless it is in the backlog already.
-INLINE void extend_backlog(const model *m, piece_cache *cache, backlog *waiting) {
-    const piece *p = &waiting->pieces[waiting->count];
-    uint8_t *hint = &cache->backlog_hints[p->hash % COUNT_OF(cache->backlog_hints)];
-    if (*hint < waiting->count && same_piece(&waiting->pieces[*hint], p)) {
-        waiting->pieces[*hint].repeats++;
-        return;
-    }
-    *hint = (uint8_t)waiting->count++;
-    if (!m->weights) PREFETCH(pilot_of(&m->table.word_index, p->hash));
-}
-
-static int64_t estimate_pieces(const model *m, piece_cache *cache, const piece **pieces, size_t count) {
-    int64_t total = 0;
-    for (size_t i = 0; i < count; i++) {
-        const piece *p = pieces[i];
-        total += settle(cache, p, estimate_piece(m->weights, &m->split.classes, p->bytes, p->size));
-    }
-    return total;
-}
-
-static int64_t count_pieces(const table *t, piece_cache *cache, const piece **pieces, size_t count) {
-    const short_key *slots[BACKLOG_SIZE];
-    for (size_t i = 0; i < count; i++)
-        PREFETCH(slots[i] = word_slot(t, pieces[i]));
-    size_t unmerged = 0;
-    int64_t total = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (is_word(t, pieces[i], slots[i]))
-            total += settle(cache, pieces[i], 1);
-        else
-            pieces[unmerged++] = pieces[i];
-    }
-    int64_t merged_tokens = unmerged ? merge_pieces(t, cache, pieces, unmerged) : 0;
-    return merged_tokens < 0 ? merged_tokens : total + merged_tokens;
-}
-
-// Costs and caches every piece of a backlog. Returns their total, or BUDGET_NO_MEMORY.
-static int64_t clear_backlog(const model *m, piece_cache *cache, backlog *waiting) {
-    const piece *unknown[BACKLOG_SIZE];
-    size_t count = 0;
-    int64_t total = 0;
-    for (const piece *p = waiting->pieces; p < waiting->pieces + waiting->count; p++) {
-        int64_t cost = p->size > SHORT_PIECE ? cached_long_cost(cache, p) : NOT_CACHED;
-        if (cost == NOT_CACHED)
-            unknown[count++] = p;
-        else
-            total += cost * p->repeats;
-    }
-    waiting->count = 0;
-    int64_t rest = m->weights ? estimate_pieces(m, cache, unknown, count)
-                              : count_pieces(&m->table, cache, unknown, count);
-    return rest < 0 ? rest : total + rest;
 }
 
 // What a piece that was not at home adds to the total now, or BUDGET_NO_MEMORY.
@@ -141,7 +72,7 @@ static int64_t tally(const model *m, piece_cache *cache, const uint8_t *text, si
         for (; (miss = memchr(miss, NO_COST, (size_t)(costs + pieces.count - miss))); miss++) {
             int64_t cost = tally_miss(m, cache, &pieces, (size_t)(miss - costs), &waiting);
             if (cost < 0) return cost;
-            total += cost - NO_COST;
+            total += cost - NO_COST; // tally_batch had added that in its place
         }
     }
     int64_t cost = waiting.count ? clear_backlog(m, cache, &waiting) : 0;

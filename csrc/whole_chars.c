@@ -2,8 +2,7 @@
 //
 // If every token ranks after its two halves, merges happen in the order of their ids. A character then comes
 // out whole unless a merge with a neighbour takes the token at its edge before the character's own next merge
-// does. Where none can, making the character first changes nothing: any merge that uses it ranks later
-// anyway.
+// does. Where none can, making the character first changes nothing: any merge that uses it ranks later.
 #include <stdlib.h>
 
 #include "merge_rules.h"

@@ -6,8 +6,7 @@
 
 enum { WINDOW = 64 };
 
-// A kernel classifies ASCII and sets `beyond_ascii`. split_masks.h then adds those characters, all their
-// bytes.
+// A kernel classifies ASCII and sets `beyond_ascii`. split_masks.h then adds every byte of the others.
 typedef struct {
     uint64_t upper, lower, digit;
     uint64_t white; // all white space, with the next two

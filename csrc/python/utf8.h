@@ -12,8 +12,7 @@ INLINE uint8_t trail_byte(uint32_t code, unsigned shift) {
     return 0x80 | (code >> shift & 0x3F);
 }
 
-// Encodes one character and moves past it. As in tiktoken, a surrogate pair is joined and a lone one
-// replaced.
+// Encodes the next character. As in tiktoken, a surrogate pair is joined and a lone one replaced.
 INLINE uint8_t *encode_char(const uint32_t **at, const uint32_t *end, uint8_t *out) {
     uint32_t code = *(*at)++;
     if (code < 0x80) {

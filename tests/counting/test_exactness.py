@@ -138,6 +138,13 @@ def test_any_merges_count_as_in_tokenizers(kernel, tmp_path_factory, vocabulary,
     assert disagreements(load(path), differential.library_counter(definition).count, toy_texts(sample)) == []
 
 
+@pytest.mark.parametrize("size", range(10, 200, 20))
+def test_the_pair_that_hashes_to_zero_finds_a_slot(size):
+    counter = load(toy_encoding([bytes([0, byte]) for byte in range(size)]))
+    assert counter.backend.startswith("native")
+    assert counter.count("\0" * 6) == 3
+
+
 def test_a_merge_that_depends_on_the_far_end_of_a_piece(kernel):
     """Each pair ranks before the one on its left, so the whole piece's parity decides the first merge."""
     letters = [chr(0x4E00 + n).encode() for n in range(1500)]
