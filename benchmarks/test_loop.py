@@ -1,0 +1,67 @@
+"""What an agent loop pays for each turn. Run: pytest benchmarks/test_loop.py"""
+
+import itertools
+import json
+
+import pytest
+
+import budget
+
+WINDOW = 10**9
+
+
+def exchange(number, text):
+    function = {"name": "read", "arguments": json.dumps({"path": f"file{number}"})}
+    return [
+        {"role": "assistant", "tool_calls": [{"id": f"c{number}", "type": "function", "function": function}]},
+        {"role": "tool", "tool_call_id": f"c{number}", "content": f"{number}: {text}"},
+    ]
+
+
+@pytest.fixture
+def exchanges(texts):
+    return itertools.starmap(exchange, enumerate(itertools.cycle(texts)))
+
+
+@pytest.fixture
+def tools(texts):
+    schema = {"type": "object", "properties": {"path": {"type": "string"}}}
+    functions = [
+        {"name": f"t{n}", "description": text[:400], "parameters": schema}
+        for n, text in enumerate(texts[:30])
+    ]
+    return [{"type": "function", "function": function} for function in functions]
+
+
+def history(exchanges, length):
+    return [message for pair in itertools.islice(exchanges, length // 2) for message in pair]
+
+
+@pytest.mark.parametrize("call", ["measure", "before_request", "after_response"])
+def test_one_turn_at_1000_messages(benchmark, exchanges, tools, call):
+    guard = budget.Guard(budget.Ledger("gpt-4o", context_window=WINDOW))
+    request = {"messages": history(exchanges, 900), "tools": tools}
+    guard.after_response({"prompt_tokens": guard.before_request(request).snapshot.total})
+
+    def grow():
+        request["messages"] += next(exchanges)
+        if call == "after_response":
+            return ({"prompt_tokens": guard.before_request(request).snapshot.total},), {}
+        return (request,), {}
+
+    benchmark.pedantic(getattr(guard.ledger if call == "measure" else guard, call), setup=grow, rounds=100)
+    assert guard.ledger.measure(request).per_message.size == len(request["messages"])
+
+
+@pytest.mark.parametrize("length", [100, 20_000])
+def test_append(benchmark, exchanges, length):
+    ledger = budget.Ledger("gpt-4o", context_window=WINDOW)
+    before = ledger.measure(history(exchanges, length))
+    message = {"role": "user", "content": "Thank you. Now please run the tests again."}
+    assert benchmark.pedantic(ledger.append, (message,), rounds=200).total > before.total
+
+
+def test_a_cap_on_50_megabytes(benchmark, texts):
+    sample = "".join(texts).encode()
+    output = (sample * (50_000_000 // len(sample) + 1))[:50_000_000]
+    assert benchmark(budget.cap, output, max_tokens=10_000, counter="o200k_base").truncated
