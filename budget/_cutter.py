@@ -89,6 +89,7 @@ class Cutter:
             room = limit.less(reserved._replace(lines=1 if gap and marker else 0))
             while True:
                 start, end = self._pieces(head, tail, whole_bytes, room)
+                start = start if gap else "".join(start.splitlines())  # the marker shares its line
                 omitted = max(whole_bytes - len(start.encode()) - len(end.encode()), 1)
                 text = _join(start, marker.replace("{}", f"{omitted:,}", 1), end, gap)
                 if limit.holds(size := self._size(text)):
@@ -148,8 +149,6 @@ def _markers(path: Path | None) -> list[str]:
 
 
 def _join(start: str, marker: str, end: str, gap: str) -> str:
-    if not gap:
-        start = "".join(start.splitlines())
     if not marker:
         return start + end
     return start + (gap if start and not start.endswith("\n") else "") + marker + (gap if end else "") + end
