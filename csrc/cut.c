@@ -51,9 +51,11 @@ int64_t budget_cut(budget_measure measure, void *context, const uint8_t *text, s
     source s = {text, size, side};
     candidate fits = {0, 0}, over = {size + 1, 0};
     for (unsigned step = 1;; step++) {
-        double guess = over.size > size ? extrapolate(fits, max_tokens)
-                       : step % 3       ? interpolate(fits, over, max_tokens)
-                                  : ((double)fits.size + (double)over.size) / 2; // bounds the worst case
+        double guess = ((double)fits.size + (double)over.size) / 2; // halving bounds the worst case
+        if (over.size > size)
+            guess = extrapolate(fits, max_tokens);
+        else if (step % 3)
+            guess = interpolate(fits, over, max_tokens);
         size_t next = boundary_between(&s, guess, fits.size, over.size);
         if (next == fits.size) return (int64_t)next;
         int64_t tokens = measure(context, side == BUDGET_HEAD ? text : text + size - next, next);

@@ -1,6 +1,9 @@
 #include "kernel.h"
 
 static const kernel *const best_first[] = {
+#ifdef HAS_AVX512_KERNEL
+    &avx512_kernel,
+#endif
 #ifdef HAS_AVX2_KERNEL
     &avx2_kernel,
 #endif

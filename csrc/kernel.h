@@ -51,7 +51,7 @@ typedef struct {
     int64_t (*tally)(const model *m, piece_cache *cache, const uint8_t *text, size_t size);
 } kernel;
 
-extern const kernel scalar_kernel, avx2_kernel, neon_kernel;
+extern const kernel scalar_kernel, avx2_kernel, avx512_kernel, neon_kernel;
 
 // NULL if this processor runs none of that name.
 const kernel *kernel_named(const char *name);

@@ -13,6 +13,9 @@
 
 #if defined(__x86_64__) || defined(_M_X64)
 #define HAS_AVX2_KERNEL
+#ifndef _MSC_VER // which cannot ask the processor for its features by name
+#define HAS_AVX512_KERNEL
+#endif
 #elif defined(__aarch64__)
 #define HAS_NEON_KERNEL
 #endif

@@ -13,8 +13,10 @@ INLINE short_key words_of(key_register key) {
     return key;
 }
 
+static const short_key hash_factors = {0x9E3779B97F4A7C15, 0xD1B54A32D192ED03};
+
 INLINE size_t home_offset(short_key key) {
-    uint64_t hash = key.low * 0x9E3779B97F4A7C15 + key.high * 0xD1B54A32D192ED03;
+    uint64_t hash = key.low * hash_factors.low + key.high * hash_factors.high;
     return (size_t)(hash >> (64 - SHORT_SLOT_BITS)) * sizeof(short_key);
 }
 

@@ -3,10 +3,8 @@
 //   classify_ascii(bytes)                          a window
 //   continuation_bytes(bytes)                      the mask of bytes 0x80 to 0xBF
 //   count_bits(bits)
-//   write_positions(out, set_bits, bits, offset)   offset + the index of each bit that is set. It goes by
-//   table,
-//                                                  as a loop would mispredict its end, and may write 8 too
-//                                                  many
+//   write_positions(out, set_bits, bits, offset)   offset + the index of each bit that is set. A loop would
+//                                                  mispredict its end, so this may write up to 64 entries
 //
 // Invariants:
 // - A window begins where a piece does. The patterns never look back, so nothing carries over.

@@ -35,7 +35,12 @@ INLINE size_t tally_batch(const piece_cache *cache, const batch *pieces, uint8_t
     size_t left = (size_t)(pieces->end - pieces->text), in_place = pieces->count;
     while (in_place && left - pieces->bounds[in_place - 1] < sizeof(short_key))
         in_place--;
-    size_t total = look_at_home(cache, pieces->text, 0, pieces->bounds, 0, in_place, costs);
+    size_t grouped = 0, total = 0;
+#ifdef PROBE_GROUP // see probe_avx512.h
+    grouped = in_place - in_place % PROBE_GROUP;
+    total = look_at_home_in_groups(cache, pieces, grouped, costs);
+#endif
+    total += look_at_home(cache, pieces->text, 0, pieces->bounds, grouped, in_place, costs);
     if (in_place == pieces->count) return total;
     uint8_t tail[2 * sizeof(short_key)] = {0};
     size_t skipped = pieces->bounds[in_place];
