@@ -67,10 +67,19 @@ static int64_t count_with(const budget_counter *counter, piece_cache **cache, co
     return cost < COST_PER_TOKEN ? 1 : (cost + COST_PER_TOKEN / 2) / COST_PER_TOKEN;
 }
 
+// Locks a holder, or returns NULL. A thread first tries the one it had last, which its core still has cached.
+static cache_holder *borrow(budget_counter *counter) {
+    static THREAD_LOCAL size_t last;
+    if (TRY_LOCK(&counter->holders[last].lock)) return &counter->holders[last];
+    for (size_t i = 0; i < MAX_CACHES; i++)
+        if (TRY_LOCK(&counter->holders[i].lock)) return &counter->holders[last = i];
+    return NULL;
+}
+
 int64_t budget_count(budget_counter *counter, const uint8_t *text, size_t size) {
     if (size == 0) return 0;
-    for (cache_holder *holder = counter->holders; holder < counter->holders + MAX_CACHES; holder++) {
-        if (!TRY_LOCK(&holder->lock)) continue;
+    cache_holder *holder = borrow(counter);
+    if (holder) {
         int64_t total = count_with(counter, &holder->cache, text, size);
         UNLOCK(&holder->lock);
         return total;

@@ -27,6 +27,7 @@
 #define INLINE static __forceinline
 #define PREFETCH(address) ((void)(address))
 #define UNROLLED
+#define THREAD_LOCAL __declspec(thread)
 
 typedef volatile char try_lock;
 #define TRY_LOCK(lock) (!_InterlockedExchange8(lock, 1))
@@ -51,6 +52,7 @@ INLINE uint64_t high_product(uint64_t a, uint64_t b) {
 #define INLINE static inline __attribute__((always_inline))
 #define PREFETCH(address) __builtin_prefetch(address)
 #define UNROLLED _Pragma("GCC unroll 4")
+#define THREAD_LOCAL _Thread_local
 
 typedef char try_lock;
 #define TRY_LOCK(lock) (!__atomic_test_and_set(lock, __ATOMIC_ACQUIRE))

@@ -16,8 +16,7 @@ if TYPE_CHECKING:
 
     from budget.counting.base import Counts, Texts
 
-_LEAST_SHARE = 1 << 17  # characters: enough work to outweigh handing it to a thread
-_SHARES_PER_CORE = 4  # so that one slow share leaves no core idle for long
+_LENGTH_PER_THREAD = 1 << 18  # characters: enough work to outweigh starting one
 
 
 def kernels() -> list[str]:
@@ -63,7 +62,7 @@ class NativeCounter(LoadedCounter):
         calls: list[Any] = [(self._handle, memory), as_text, "".isascii]
         checked(lib.bind_fast_calls(self._handle, id(calls)))
         self._count_one: Callable[[str | bytes], int] = calls[-2]
-        self._count_many: Callable[[Texts], bytearray] = calls[-1]
+        self._count_share: Callable[[enumerate[str | bytes], Counts], int] = calls[-1]
         vars(self)["count"] = self._count_one  # spares each call a Python frame
 
     def count(self, text: str | bytes, /) -> int:
@@ -72,29 +71,38 @@ class NativeCounter(LoadedCounter):
     def _count_all(self, texts: Texts) -> Counts:
         import numpy as np
 
-        cores = os.cpu_count() or 1
-        shares = _shares(texts, cores * _SHARES_PER_CORE)
-        threads = min(len(shares), cores)
-        if threads < 2:
-            return np.frombuffer(self._count_many(texts), np.int64)
+        numbered, counts = enumerate(texts), np.empty(len(texts), np.int64)
+
+        def count_the_rest() -> None:
+            while self._count_share(numbered, counts):
+                pass
+
+        helpers = _threads_worth_starting(texts)
+        if not helpers:
+            count_the_rest()
+            return counts
 
         from concurrent.futures import ThreadPoolExecutor
 
-        with ThreadPoolExecutor(threads) as pool:  # not kept, since a pool does not survive a fork
-            return np.frombuffer(bytearray().join(pool.map(self._count_many, shares)), np.int64)
+        with ThreadPoolExecutor(helpers) as pool:  # not kept, since a pool does not survive a fork
+            others = [pool.submit(count_the_rest) for _ in range(helpers)]
+            count_the_rest()
+        for other in others:
+            other.result()
+        return counts
 
     def _notes(self) -> bytes:
         size = ffi.new("size_t *")
         return bytes(ffi.buffer(lib.budget_notes(self._handle, size), size[0]))
 
 
-def _shares(texts: Texts, most: int) -> list[Texts]:
-    """Up to `most` runs of texts, of about equal size."""
-    from bisect import bisect_left
-    from itertools import accumulate, pairwise
+def _threads_worth_starting(texts: Texts) -> int:
+    """Beside the caller's own. It reads only as far into the texts as it takes to tell."""
+    from itertools import accumulate
     from operator import length_hint  # unlike len, it leaves a wrong type for `count` to report
 
-    starts = list(accumulate(map(length_hint, texts), initial=0))
-    size = max(_LEAST_SHARE, starts[-1] // most + 1)
-    cuts = {bisect_left(starts, start) for start in range(0, starts[-1], size)}
-    return [texts[first:last] for first, last in pairwise(sorted({*cuts, len(texts)}))]
+    most, length = min(os.cpu_count() or 1, len(texts)), 0
+    for length in accumulate(map(length_hint, texts)):
+        if length >= most * _LENGTH_PER_THREAD:
+            break
+    return max(min(most, length // _LENGTH_PER_THREAD) - 1, 0)

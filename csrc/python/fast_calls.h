@@ -4,8 +4,10 @@
 #include "utf8.h"
 
 enum {
-    LONG_TEXT = 1 << 13, // anything shorter is counted in less time than it can take to get the GIL back
-    HUGE_TEXT = 1 << 20, // too long to copy at four bytes a character
+    LONG_TEXT = 1 << 13,    // anything shorter is counted in less time than it can take to get the GIL back
+    HUGE_TEXT = 1 << 20,    // too long to copy at four bytes a character
+    SHARE_LENGTH = 1 << 18, // of a batch at a time: few turns at the GIL, and no core left idle for long
+    SHARE_TEXTS = 1 << 12,
 };
 
 typedef struct {
@@ -23,6 +25,12 @@ typedef struct {
     Py_UCS4 *codes;
     Py_ssize_t length;
 } held_text;
+
+typedef struct {
+    held_text texts[SHARE_TEXTS];
+    Py_ssize_t places[SHARE_TEXTS];
+    int64_t tokens[SHARE_TEXTS];
+} share;
 
 // Fails on a surrogate, which encode_in_place then deals with.
 static bool hold_encoded(held_text *text) {
@@ -89,32 +97,42 @@ static PyObject *count_one(PyObject *capsule, PyObject *text) {
                                                                           : NULL;
 }
 
-static bool count_tuple(const binding *b, PyObject *tuple, held_text *texts, int64_t *tokens) {
-    Py_ssize_t count = PyTuple_Size(tuple), held = 0;
-    while (held < count && hold_text(b, PyTuple_GetItem(tuple, held), &texts[held]))
-        held++;
-    if (held == count) return count_texts(b, texts, count, tokens);
-    while (held--)
-        release_text(&texts[held]);
-    return false;
+// Holds the next texts of a batch, and notes their places in it. Returns how many, after an error too.
+static Py_ssize_t take_share(const binding *b, PyObject *numbered, share *taken) {
+    Py_ssize_t count = 0, length = 0;
+    PyObject *pair;
+    while (length < SHARE_LENGTH && count < SHARE_TEXTS && (pair = PyIter_Next(numbered))) {
+        taken->places[count] = PyLong_AsSsize_t(PyTuple_GetItem(pair, 0));
+        bool is_held = hold_text(b, PyTuple_GetItem(pair, 1), &taken->texts[count]);
+        Py_DECREF(pair);
+        if (!is_held) break;
+        length += taken->texts[count++].length;
+    }
+    return count;
 }
 
-static PyObject *count_many(PyObject *capsule, PyObject *tuple) {
-    Py_ssize_t count = PyTuple_Size(tuple);
-    if (count < 0) return NULL;
-    held_text *texts = PyMem_Calloc((size_t)count, sizeof *texts);
-    if (!texts) return PyErr_NoMemory();
-    PyObject *tokens = PyByteArray_FromStringAndSize(NULL, count * (Py_ssize_t)sizeof(int64_t));
+// Threads may call this together with one iterator. They take their shares under the GIL, so need no lock.
+static PyObject *count_share(PyObject *capsule, PyObject *arguments) {
+    PyObject *numbered;
+    Py_buffer counts;
+    if (!PyArg_ParseTuple(arguments, "Ow*", &numbered, &counts)) return NULL;
     const binding *b = PyCapsule_GetPointer(capsule, NULL);
-    if (tokens && !count_tuple(b, tuple, texts, (int64_t *)PyByteArray_AsString(tokens))) Py_CLEAR(tokens);
-    PyMem_Free(texts);
-    return tokens;
+    share *taken = PyMem_Malloc(sizeof *taken);
+    if (!taken) PyErr_NoMemory();
+    Py_ssize_t count = taken ? take_share(b, numbered, taken) : 0;
+    if (count && count_texts(b, taken->texts, count, taken->tokens))
+        for (Py_ssize_t i = 0; i < count; i++)
+            ((int64_t *)counts.buf)[taken->places[i]] = taken->tokens[i];
+    PyMem_Free(taken);
+    PyBuffer_Release(&counts);
+    return PyErr_Occurred() ? NULL : PyLong_FromSsize_t(count);
 }
 
 static PyMethodDef fast_calls[] = {
     {"count", count_one, METH_O,
      "count($self, text, /)\n--\n\nThe number of tokens in a str or in UTF-8 bytes."},
-    {"count_many", count_many, METH_O, "The tokens in each text of a tuple, as packed 64-bit integers."},
+    {"count_share", count_share, METH_VARARGS,
+     "Counts some texts from enumerate(texts) into an int64 array as long as texts. Returns how many."},
 };
 
 static void release_binding(PyObject *capsule) {
@@ -144,7 +162,7 @@ static bool append_fast_calls(budget_counter *counter, PyObject *list) {
 }
 
 // cffi passes no Python objects, so this takes the id of the list [owner, as_text, "".isascii], and appends
-// `count` and `count_many` to it.
+// `count` and `count_share` to it.
 static budget_status bind_fast_calls(budget_counter *counter, uintptr_t list) {
     PyGILState_STATE state = PyGILState_Ensure();
     bool is_done = append_fast_calls(counter, (PyObject *)list);

@@ -36,6 +36,16 @@ def test_every_way_of_counting_agrees(counter):
     assert counter.count_batch([]).tolist() == []
 
 
+@pytest.mark.parametrize("cores", [1, 2, 7])
+def test_a_large_batch_keeps_its_order_on_any_number_of_cores(monkeypatch, cores):
+    monkeypatch.setattr(os, "cpu_count", lambda: cores)
+    counter = load("o200k_base")
+    texts = [" é" * (n % 9) for n in range(10_000)] + [b" word" * 1000 * n for n in range(40)]
+    assert counter.count_batch(texts).tolist() == list(map(counter.count, texts))
+    with pytest.raises(TypeError, match="not NoneType"):
+        counter.count_batch([*texts, None, *texts])
+
+
 def test_a_pickle_holds_no_vocabulary(counter):
     assert len(pickle.dumps(counter)) < 200
     assert pickle.loads(pickle.dumps(counter)).count("hello world") == counter.count("hello world")
