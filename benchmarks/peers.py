@@ -1,6 +1,6 @@
 """Race budget against its peers, on Linux. Usage: peers.py [FOLDER...]
 
-Each figure is one thread's CPU time, on text that the process has not seen: the best of several runs.
+Each figure is one thread's CPU time, on text that the process has not seen: the median of several runs.
 """
 
 from __future__ import annotations
@@ -13,11 +13,14 @@ import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 
 import corpus
 import tiktoken
 
-ROUNDS = 7
+from budget.counting.native import kernels
+
+ROUNDS = 31
 SHORT_CALLS = 20_000
 OURS, PEERS = "budget", ("tiktoken", "fastokens", "gigatoken")
 Corpora = dict[str, list[str]]
@@ -74,7 +77,10 @@ def _contestants(scratch: Path) -> dict[str, Contestant]:
         "tiktoken": Contestant("tiktoken", "o200k_base"),
         "fastokens": Contestant("fastokens", str(ranks)),
         "gigatoken": Contestant("gigatoken", str(ranks)),
-        "budget, scalar kernel": Contestant("budget", "o200k_base", {"BUDGET_KERNEL": "scalar"}),
+        **{
+            f"budget, {kernel} kernel": Contestant("budget", "o200k_base", {"BUDGET_KERNEL": kernel})
+            for kernel in kernels()[1:]
+        },
         "budget, cl100k": Contestant("budget", "cl100k_base"),
         "budget, estimate": Contestant("budget", "estimate"),
     }
@@ -97,7 +103,7 @@ def _run(contestant: Contestant, scratch: Path) -> list[dict[str, float]]:
 
 def race(corpora: Corpora) -> Race:
     corpora = corpora | {"long runs": list(corpus.long_runs(300_000).values())}
-    best: dict[str, dict[str, float]] = {}
+    runs: dict[str, list[dict[str, float]]] = {}
     totals = {}
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -106,12 +112,14 @@ def race(corpora: Corpora) -> Race:
         )
         for name, contestant in list(_contestants(scratch).items()) * ROUNDS:
             costs, totals[name] = _run(contestant, scratch)
-            best[name] = {
-                measure: min(cost, best.get(name, costs)[measure]) for measure, cost in costs.items()
-            }
+            runs.setdefault(name, []).append(costs)
     if any(totals[peer] != totals[OURS] for peer in PEERS):
         raise SystemExit(f"the counts differ: {totals}")
-    return Race({name: len("".join(texts).encode()) / 1e6 for name, texts in corpora.items()}, best)
+    typical = {
+        name: {measure: median(run[measure] for run in own) for measure in own[0]}
+        for name, own in runs.items()
+    }
+    return Race({name: len("".join(texts).encode()) / 1e6 for name, texts in corpora.items()}, typical)
 
 
 def corpora_in(folders: list[str]) -> Corpora:

@@ -27,7 +27,7 @@ def setting(race: peers.Race) -> str:
         f"- Hardware: {processor[1] if processor else platform.machine()}, {os.cpu_count()} cores, "
         f"{platform.system()}; back end `{load('o200k_base').backend}`.\n"
         f"- Software: Python {platform.python_version()}, {libraries}.\n"
-        f"- Text: {texts}. Best of {peers.ROUNDS} processes."
+        f"- Text: {texts}. Median of {peers.ROUNDS} processes."
     )
 
 

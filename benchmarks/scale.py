@@ -8,6 +8,7 @@ import random
 import sys
 import time
 from collections.abc import Callable, Iterator
+from statistics import median
 
 import corpus
 from peers import Corpora, corpora_in, markdown, rounded
@@ -60,8 +61,12 @@ def by_cores(corpora: Corpora) -> str:
 
 
 def _batch_gain(texts: list[str]) -> float:
-    loop = _best_time(lambda counter: list(map(counter.count, texts)), time.perf_counter, 9)
-    return loop / _best_time(lambda counter: counter.count_batch(texts), time.perf_counter, 9)
+    """The two are timed in turn, so that a change in the machine's speed touches both."""
+    return median(
+        _best_time(lambda counter: list(map(counter.count, texts)), time.perf_counter, 1)
+        / _best_time(lambda counter: counter.count_batch(texts), time.perf_counter, 1)
+        for _ in range(31)
+    )
 
 
 if __name__ == "__main__":
