@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from itertools import accumulate, pairwise
 
 from budget.counting._engine import ffi, lib
 from budget.counting.base import LoadedCounter, as_text
+from budget.counting.threads import run_together
 from budget.errors import ConfigError, VocabularyError
 
 TYPE_CHECKING = False
@@ -71,24 +73,17 @@ class NativeCounter(LoadedCounter):
     def _count_all(self, texts: Texts) -> Counts:
         import numpy as np
 
-        numbered, counts = enumerate(texts), np.empty(len(texts), np.int64)
+        counts, threads = np.empty(len(texts), np.int64), _threads_worth_using(texts)
+        edges = [len(texts) * thread // threads for thread in range(threads + 1)]
+        stretches = [enumerate(texts[start:stop], start) for start, stop in pairwise(edges)]
 
-        def count_the_rest() -> None:
-            while self._count_share(numbered, counts):
-                pass
+        def count_from(first: int) -> None:
+            # Neighbouring texts share pieces, so a thread keeps to one stretch until it can help with others.
+            for stretch in stretches[first:] + stretches[:first]:
+                while self._count_share(stretch, counts):
+                    pass
 
-        helpers = _threads_worth_starting(texts)
-        if not helpers:
-            count_the_rest()
-            return counts
-
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(helpers) as pool:  # not kept, since a pool does not survive a fork
-            others = [pool.submit(count_the_rest) for _ in range(helpers)]
-            count_the_rest()
-        for other in others:
-            other.result()
+        run_together(count_from, threads)
         return counts
 
     def _notes(self) -> bytes:
@@ -96,13 +91,12 @@ class NativeCounter(LoadedCounter):
         return bytes(ffi.buffer(lib.budget_notes(self._handle, size), size[0]))
 
 
-def _threads_worth_starting(texts: Texts) -> int:
-    """Beside the caller's own. It reads only as far into the texts as it takes to tell."""
-    from itertools import accumulate
+def _threads_worth_using(texts: Texts) -> int:
+    """The caller's own included. It reads only as far into the texts as it takes to tell."""
     from operator import length_hint  # unlike len, it leaves a wrong type for `count` to report
 
     most, length = min(os.cpu_count() or 1, len(texts)), 0
     for length in accumulate(map(length_hint, texts)):
         if length >= most * _LENGTH_PER_THREAD:
             break
-    return max(min(most, length // _LENGTH_PER_THREAD) - 1, 0)
+    return max(min(most, length // _LENGTH_PER_THREAD), 1)
