@@ -23,8 +23,8 @@ engine = Extension(
 compare = Extension(
     "budget.formats._compare",
     sources=["csrc/python/compare.c"],
-    depends=["csrc/include/platform.h"],
-    include_dirs=["csrc/include"],
+    depends=["csrc/python/containers.h", "csrc/include/platform.h"],
+    include_dirs=["csrc", "csrc/include"],
     extra_compile_args=FLAGS + DIRECT_CALLS,
     py_limited_api=True,
 )

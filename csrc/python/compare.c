@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "platform.h"
+#include "python/containers.h"
 
 static PyObject *extra_name; // "__pydantic_extra__"
 
@@ -73,11 +73,12 @@ static int is_same(PyObject *mirror, PyObject *value) {
 // A trace lists a mirror in reading order, a word for each thing in it: a container's size and kind, or the
 // address of anything else. The mirror keeps those objects alive, so an equal address is the same object.
 // Addresses are only ever compared. Being aligned, they are never mistaken for a container's odd word.
+// All of this reads containers in place, so it needs is_layout_known().
 
 enum { DICT = 1, LIST = 3, KIND_BITS = 2 };
 
 static uintptr_t word_for(PyObject *value) {
-    if (PyDict_CheckExact(value)) return (uintptr_t)PyDict_Size(value) << KIND_BITS | DICT;
+    if (PyDict_CheckExact(value)) return (uintptr_t)dict_size(value) << KIND_BITS | DICT;
     if (PyList_CheckExact(value)) return (uintptr_t)Py_SIZE(value) << KIND_BITS | LIST;
     return (uintptr_t)value;
 }
@@ -94,21 +95,20 @@ static Py_ssize_t write_trace(PyObject *mirror, uintptr_t *words, Py_ssize_t at)
     return at;
 }
 
-// Each of these returns the words after those of `value`, or NULL if it has changed.
+// Each of these returns the words after those of `value`, or NULL if it must be compared by value.
 
 static const uintptr_t *follow_trace(const uintptr_t *words, PyObject *value);
 
 // For a value that is most likely a dict: a message, or an item of a list.
 INLINE const uintptr_t *follow_dict(const uintptr_t *words, PyObject *value) {
     if (!PyDict_CheckExact(value)) return follow_trace(words, value);
-    if (*words != word_for(value)) return NULL;
-    PyObject *key, *inner;
-    Py_ssize_t position = 0;
-    for (uintptr_t left = *words++ >> KIND_BITS; left; left--) {
-        if (!PyDict_Next(value, &position, &key, &inner) || *words++ != (uintptr_t)key) return NULL;
-        if (*words == (uintptr_t)inner)
+    const dict_entry *entry = dict_entries(value);
+    if (!entry || *words++ != word_for(value)) return NULL;
+    for (const dict_entry *end = entry + dict_size(value); entry < end; entry++) {
+        if (*words++ != (uintptr_t)entry->key) return NULL;
+        if (*words == (uintptr_t)entry->value)
             words++;
-        else if (!(words = follow_trace(words, inner)))
+        else if (!(words = follow_trace(words, entry->value)))
             return NULL;
     }
     return words;
@@ -118,7 +118,7 @@ static const uintptr_t *follow_trace(const uintptr_t *words, PyObject *value) {
     if (PyDict_CheckExact(value)) return follow_dict(words, value);
     if (*words++ != word_for(value)) return NULL;
     for (Py_ssize_t i = 0; words && PyList_CheckExact(value) && i < Py_SIZE(value); i++)
-        words = follow_dict(words, PyList_GetItem(value, i));
+        words = follow_dict(words, list_item(value, i));
     return words;
 }
 
@@ -138,8 +138,8 @@ static bool append_trace(PyObject *traces, PyObject *mirror) {
 enum { MOST_COPIED_CONTAINERS = 128 };
 
 static bool is_scalar(PyObject *value) {
-    return PyUnicode_CheckExact(value) || value == Py_None || PyBool_Check(value) || PyLong_CheckExact(value) ||
-           PyFloat_CheckExact(value) || PyBytes_CheckExact(value);
+    return PyUnicode_CheckExact(value) || value == Py_None || PyBool_Check(value) ||
+           PyLong_CheckExact(value) || PyFloat_CheckExact(value) || PyBytes_CheckExact(value);
 }
 
 // A new reference, or NULL: with an exception set if memory ran out, and with none if `value` is unusual.
@@ -183,12 +183,13 @@ static PyObject *common_prefix(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O!O!O!", list, &mirrors, list, &traces, list, &items)) return NULL;
     Py_ssize_t index = 0;
     for (; index < Py_SIZE(mirrors) && index < Py_SIZE(items); index++) {
-        if (index == Py_SIZE(traces) && !append_trace(traces, PyList_GetItem(mirrors, index))) return NULL;
-        const char *trace = PyBytes_AsString(PyList_GetItem(traces, index));
-        if (!trace) return NULL;
-        PyObject *item = PyList_GetItem(items, index);
-        if (follow_dict((const uintptr_t *)trace, item)) continue;
-        int result = is_same_held(PyList_GetItem(mirrors, index), item);
+        if (is_layout_known()) {
+            if (index == Py_SIZE(traces) && !append_trace(traces, list_item(mirrors, index))) return NULL;
+            const char *trace = PyBytes_AsString(list_item(traces, index));
+            if (!trace) return NULL;
+            if (follow_dict((const uintptr_t *)trace, list_item(items, index))) continue;
+        }
+        int result = is_same_held(PyList_GetItem(mirrors, index), PyList_GetItem(items, index));
         if (result < 0) return NULL;
         if (!result) break;
     }
