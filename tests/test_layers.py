@@ -8,8 +8,19 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 LAYERS = [
-    *("errors", "config", "conversation", "counting", "formats", "models", "billing", "capping", "costs"),
-    *("accounting", "policy", "loop", "integrations", "cli", "upgrade", "__main__"),
+    *(
+        "errors",
+        "log",
+        "config",
+        "conversation",
+        "counting",
+        "formats",
+        "models",
+        "billing",
+        "capping",
+        "costs",
+    ),
+    *("costs", "accounting", "policy", "loop", "integrations", "cli", "upgrade", "__main__"),
 ]
 NAMED_TUPLE_METHODS = {"_replace", "_asdict", "_make", "_fields"}
 

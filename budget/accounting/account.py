@@ -4,7 +4,6 @@ Everything that an account knows is in values that never change. Each method wor
 assigns them, so an error or a Ctrl-C on the way leaves the account as it was.
 """
 
-import logging
 import os
 import warnings
 from collections.abc import Callable
@@ -26,12 +25,10 @@ from budget.costs.spending import Spending
 from budget.errors import BudgetWarning, ConfigError, RequestError
 from budget.formats.base import Format
 from budget.formats.reading import Reading, empty_reading, read, read_appended
+from budget.log import INFO, log_event
 
 if TYPE_CHECKING:
     from budget.formats.overflow import Overflow
-
-log = logging.getLogger("budget")
-log.addHandler(logging.NullHandler())
 
 
 class _Now(NamedTuple):
@@ -230,7 +227,8 @@ class Account:
             if settled.record.window != record.window:
                 origin = origin._replace(limits=subject.limits(settled.record.window))
                 window = origin.limits and origin.limits.window
-                self._log("window", f"the window is really {window} tokens", budget_window=window)
+                message = f"the window is really {window} tokens"
+                log_event(INFO, "window", message, model=subject.model.name, window=window)
             if request and request.totals.is_of(settled.totals):
                 request = request._replace(totals=settled.totals)
             record, learned = settled.record, learned.with_record(origin.identity, settled.record)
@@ -241,7 +239,7 @@ class Account:
             return
         name, (billed, expected) = self.subject.model.name, verdict.suspect
         message = f"a usage of {billed} was set aside: {expected} was expected"
-        self._log("usage", message, budget_tokens=expected, budget_billed=billed)
+        log_event(INFO, "usage", message, model=name, tokens=expected, billed=billed)
         if verdict.is_clipped:
             warnings.warn(
                 f"{name} reported {billed:,} input tokens for a request of about {expected:,}, "
@@ -249,7 +247,3 @@ class Account:
                 BudgetWarning,
                 stacklevel=4,
             )
-
-    def _log(self, event: str, message: str, **figures: object) -> None:
-        fields = {"budget_event": event, "budget_model": self.subject.model.name, **figures}
-        log.info("%s: %s", event, message, extra=fields)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import time
 import warnings
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from budget.capping.cutter import Capped
 from budget.errors import BudgetWarning, ContextOverflowError
 from budget.formats.reading import read_item
 from budget.formats.responses import read_outcome
+from budget.log import INFO, WARNING, log_event
 from budget.loop.conversations import Conversation, Conversations
 from budget.loop.flows import Flow, Job
 from budget.loop.history import SYSTEM_ROLES, History
@@ -26,8 +26,6 @@ from budget.policy.step import Step, origins
 from budget.policy.transcript import transcript
 
 T = TypeVar("T")
-
-log = logging.getLogger("budget")
 
 
 class GuardedCall:
@@ -170,7 +168,7 @@ class GuardedCall:
                 "original_bytes": capped.original_bytes,
                 "path": capped.path and str(capped.path),
             }
-            self._log(logging.INFO, "cap", f"a result was cut to {capped.tokens:,} tokens", **fields)
+            self._log(INFO, "cap", f"a result was cut to {capped.tokens:,} tokens", **fields)
         return made
 
     # Compacting
@@ -190,7 +188,7 @@ class GuardedCall:
         except SummaryError as error:
             self._cause = error.__cause__ or self._cause
             message = f"the history was not compacted: the summariser {error}"
-            self._log(logging.WARNING, "summary_fault", message, fault=str(error))
+            self._log(WARNING, "summary_fault", message, fault=str(error))
             warnings.warn(message, BudgetWarning, stacklevel=1)
 
     def _transcript_unless_stored(self, call: ModelCall, step: Step) -> str | None:
@@ -221,7 +219,7 @@ class GuardedCall:
         answered = rewrite.history.prefixes[rewrite.history.answered]
         rewrite.use(summary, answered if binds_thinking else rewrite.thinking_dropped)
         message = f"a {'new' if is_new else 'stored'} summary replaces {rewrite.summarised:,} messages"
-        self._log(logging.INFO, "summary", message, messages=rewrite.summarised, is_new=is_new)
+        self._log(INFO, "summary", message, messages=rewrite.summarised, is_new=is_new)
 
     # Ending
 
@@ -246,8 +244,7 @@ class GuardedCall:
             self._conversation.user = self._conversation.pin.function = self._cause = None
 
     def _log(self, level: int, event: str, message: str, **fields: object) -> None:
-        fields |= {"event": event, "model": self._conversation.guard.ledger.model}
-        log.log(level, "%s: %s", event, message, extra={f"budget_{name}": fields[name] for name in fields})
+        log_event(level, event, message, model=self._conversation.guard.ledger.model, **fields)
 
 
 def _pin_for(pin: Pin, call: ModelCall, given: Outgoing) -> Pin:

@@ -7,7 +7,6 @@ is `{"version": 1, "check": ..., "value": ...}`, where the check is a digest of 
 from __future__ import annotations
 
 import json
-import logging
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -16,6 +15,7 @@ from typing import Literal, TypeAlias, TypeVar
 from budget.conversation.digests import digest_of_text
 from budget.conversation.parts import Json
 from budget.errors import BudgetWarning
+from budget.log import WARNING, log_event
 from budget.loop.stores import Store
 from budget.loop.stores.memory import MemoryStore
 
@@ -26,8 +26,6 @@ VERSION = 1
 LIFETIME_SECONDS = 7 * 24 * 3600
 MOST_BYTES = 32 << 20
 _REST_RATIO = 20  # a store that took a second to fail is left alone for this many
-
-log = logging.getLogger("budget")
 
 
 class Records:
@@ -88,7 +86,7 @@ class Records:
 
 def report_fault(fault: str) -> None:
     message = f"the store could not be used, so a summary may be written again ({fault})"
-    log.warning(message, extra={"budget_event": "store_fault", "budget_fault": fault})
+    log_event(WARNING, "store_fault", message, fault=fault)
     warnings.warn(message, BudgetWarning, stacklevel=1)
 
 

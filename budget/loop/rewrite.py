@@ -5,7 +5,6 @@ The guard makes its own, such as clearings, from its state.
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
@@ -28,8 +27,6 @@ from budget.loop.records import Records
 from budget.policy.transcript import text_of
 
 _MOST_MARKERS = 4  # that Anthropic and Bedrock take in one request
-
-log = logging.getLogger("budget")
 
 
 class Summary(TypedDict):

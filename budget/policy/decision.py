@@ -11,17 +11,17 @@ input that can be sent once `max_tokens` is as low as it may go.
 
 from __future__ import annotations
 
-import logging
 import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from budget.accounting.account import Account, log
+from budget.accounting.account import Account
 from budget.accounting.snapshot import Snapshot, basis_of
 from budget.config.limits import unknown_window
 from budget.conversation.parts import Object
 from budget.errors import BudgetWarning, ContextOverflowError
 from budget.formats.reading import split
+from budget.log import DEBUG, INFO, WARNING, log_event
 from budget.policy.attempts import Asked, Attempts
 from budget.policy.progress import Progress, Send
 from budget.policy.refusals import NOT_REFUSED, Refusal, Refused, can_lower
@@ -105,7 +105,7 @@ class Decision:
                     f" A cleared result of {call.name!r} was fetched again, and will not be cleared again."
                 )
         self._conclude(Event.SEND, send=Send(snapshot))
-        self._log(logging.DEBUG, "send", reason)
+        self._log(DEBUG, "send", reason)
         return Step("send", request, snapshot, reason, _messages=now.reading.messages)
 
     def _clear(self) -> Step | None:
@@ -121,7 +121,7 @@ class Decision:
         why = f"down from {before:,} after clearing {cleared.results} old results"
         if cleared.spared:
             why += f" and sparing {cleared.spared} that were fetched again"
-        self._log(logging.INFO, "clear", f"The request is {cleared.snapshot.total:,} tokens, {why}.")
+        self._log(INFO, "clear", f"The request is {cleared.snapshot.total:,} tokens, {why}.")
         return self._send(why)
 
     def _drop_media(self, refusal: Refusal) -> None:
@@ -156,7 +156,7 @@ class Decision:
             self._lose(f"To fit one summary, the old messages lose some of: {'; '.join(losses)}.")
         reason += self._losses
         self._conclude(Event.COMPACT, asked=asked)
-        self._log(logging.INFO, "compact", reason)
+        self._log(INFO, "compact", reason)
         return Step(
             "compact", now.request(now.items), now.snapshot, reason, old_messages, rewrite, now.messages
         )
@@ -191,7 +191,7 @@ class Decision:
             error = diagnosis.floor_too_large(now, self._history, attempts)
         else:
             error = diagnosis.not_shrunk(now, attempts)
-        self._log(logging.WARNING, "overflow", str(error))
+        self._log(WARNING, "overflow", str(error))
         # Whatever the caller tries next starts afresh.
         self._attempts, self._refused = Attempts(), NOT_REFUSED
         self._conclude(Event.STOP)
@@ -246,18 +246,18 @@ class Decision:
 
     def _lose(self, sentence: str) -> None:
         self._losses += f" {sentence}"
-        self._log(logging.INFO, "loss", sentence)
+        self._log(INFO, "loss", sentence)
         warnings.warn(sentence, BudgetWarning, stacklevel=5)
 
     def _log(self, level: int, event: str, message: str) -> None:
-        if log.isEnabledFor(level):
-            now = self._now
-            fields = {
-                "budget_event": event,
-                "budget_model": self._account.subject.model.name,
-                "budget_tokens": now.snapshot.total,
-                "budget_trigger": now.trigger,
-                "budget_limit": now.limit,
-                "budget_attempts": self._attempts.spent,
-            }
-            log.log(level, "%s: %s", event, message, extra=fields)
+        now = self._now
+        log_event(
+            level,
+            event,
+            message,
+            model=self._account.subject.model.name,
+            tokens=now.snapshot.total,
+            trigger=now.trigger,
+            limit=now.limit,
+            attempts=self._attempts.spent,
+        )

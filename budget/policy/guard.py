@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from budget.accounting.account import log
 from budget.accounting.ledger import Ledger, account_of, outcome_of
 from budget.accounting.snapshot import basis_of
 from budget.config.limits import unknown_window
 from budget.conversation.usage import Outcome
 from budget.errors import ConfigError, ContextOverflowError, RequestError
 from budget.formats.responses import error_in
+from budget.log import INFO, log_event
 from budget.policy.decision import Decision
 from budget.policy.progress import Progress, Send, resume, state_of
 from budget.policy.refusals import NOT_REFUSED, Refusal, Refused
@@ -145,9 +145,5 @@ class Guard:
         self._progress = progress._replace(
             state=state, refused={**progress.refused, origin.identity: refused}
         )
-        fields = {
-            "budget_event": "refusal",
-            "budget_model": origin.listing.name,
-            "budget_tokens": totals.total,
-        }
-        log.info("refusal: the provider refused a request of about %d tokens", totals.total, extra=fields)
+        message = f"the provider refused a request of about {totals.total} tokens"
+        log_event(INFO, "refusal", message, model=origin.listing.name, tokens=totals.total)

@@ -1,5 +1,8 @@
 import logging
 import pickle
+import subprocess
+import sys
+import textwrap
 
 import pytest
 from histories import ANTHROPIC, CHAT, RESPONSES, WRITERS, prose, reads
@@ -167,6 +170,25 @@ def test_a_step_has_a_list_of_its_own_and_decisions_are_logged(caplog):
     assert steps[1].request["messages"] == messages
     assert steps[1].request["messages"] is not messages
     assert caplog.messages == [f"{step.action}: {step.reason}" for step in steps]
+
+
+def test_logging_is_imported_only_by_the_user_and_prints_only_if_asked():
+    program = """
+        import contextlib, sys, budget
+        guard = budget.Guard(budget.Ledger("gpt-4o", counter=len, context_window=1_000))
+        def overflow():
+            with contextlib.suppress(budget.ContextOverflowError):
+                guard.before_request([{"role": "user", "content": "a" * 2_000}])
+        overflow()
+        assert "logging" not in sys.modules
+        import logging
+        overflow()
+        logging.basicConfig(format="%(levelname)s %(budget_event)s %(budget_tokens)d")
+        overflow()
+    """
+    command = [sys.executable, "-c", textwrap.dedent(program)]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert run.stderr == "WARNING overflow 2007\n"
 
 
 def test_calls_out_of_order_are_named():
