@@ -15,17 +15,20 @@ INLINE __m512i load_lanes(const uint8_t *base, const uint32_t offsets[PROBE_GROU
     return lanes;
 }
 
-// A piece that is not short gets a key that is all padding.
-INLINE __m512i load_keys(const uint8_t *text, const uint16_t bounds[PROBE_GROUP + 1]) {
-    __m128i sizes = _mm_sub_epi16(_mm_cvtsi64_si128((int64_t)load64((const uint8_t *)(bounds + 1))),
-                                  _mm_cvtsi64_si128((int64_t)load64((const uint8_t *)bounds)));
-    sizes = _mm_maskz_mov_epi16(_mm_cmple_epu16_mask(sizes, _mm_set1_epi16(SHORT_PIECE)), sizes);
-    __m512i place = _mm512_and_si512(byte_indices(), _mm512_set1_epi8(15)); // of each byte in its lane
-    __m512i size_at = _mm512_srli_epi16(_mm512_sub_epi8(byte_indices(), place), 3); // twice its lane's number
-    uint64_t in_piece =
-        _mm512_cmplt_epu8_mask(place, _mm512_shuffle_epi8(_mm512_broadcast_i32x4(sizes), size_at));
+// For each piece, a bit for each of its bytes. One that is not short gets none, so its key is all padding.
+INLINE void write_byte_masks(const uint16_t *bounds, size_t count, uint16_t *restrict masks) {
+    for (size_t i = 0; i < count; i += 32) {
+        __mmask32 present = _bzhi_u32(UINT32_MAX, (unsigned)min_size(count - i, 32));
+        __m512i sizes = _mm512_sub_epi16(_mm512_maskz_loadu_epi16(present, bounds + i + 1),
+                                         _mm512_maskz_loadu_epi16(present, bounds + i));
+        __m512i ones = _mm512_set1_epi16(1);
+        _mm512_storeu_si512(masks + i, _mm512_subs_epu16(_mm512_sllv_epi16(ones, sizes), ones));
+    }
+}
+
+INLINE __m512i load_keys(const uint8_t *text, const uint16_t *bounds, const uint16_t *byte_masks) {
     __m512i bytes = load_lanes(text, (uint32_t[]){bounds[0], bounds[1], bounds[2], bounds[3]});
-    return _mm512_mask_mov_epi8(_mm512_set1_epi8(-1), in_piece, bytes);
+    return _mm512_mask_mov_epi8(_mm512_set1_epi8(-1), load64((const uint8_t *)byte_masks), bytes);
 }
 
 // The home_offset of each lane.
@@ -51,8 +54,10 @@ INLINE size_t look_at_home_in_groups(const piece_cache *cache, const batch *piec
                                      uint8_t *restrict costs) {
     __m512i keys[BATCH_ROOM / PROBE_GROUP];
     uint32_t homes[BATCH_ROOM], total = 0;
+    uint16_t byte_masks[BATCH_ROOM + 32];
+    write_byte_masks(pieces->bounds, count, byte_masks);
     for (size_t i = 0; i < count; i += PROBE_GROUP) {
-        keys[i / PROBE_GROUP] = load_keys(pieces->text, pieces->bounds + i);
+        keys[i / PROBE_GROUP] = load_keys(pieces->text, pieces->bounds + i, byte_masks + i);
         _mm_storeu_si128((__m128i *)(homes + i), home_offsets(keys[i / PROBE_GROUP]));
     }
     for (size_t i = 0; i < count; i += PROBE_GROUP) {
