@@ -73,7 +73,6 @@ static int is_same(PyObject *mirror, PyObject *value) {
 // A trace lists a mirror in reading order, a word for each thing in it: a container's size and kind, or the
 // address of anything else. The mirror keeps those objects alive, so an equal address is the same object.
 // Addresses are only ever compared. Being aligned, they are never mistaken for a container's odd word.
-// All of this reads containers in place, so it needs is_layout_known().
 
 enum { DICT = 1, LIST = 3, KIND_BITS = 2 };
 
@@ -102,9 +101,11 @@ static const uintptr_t *follow_trace(const uintptr_t *words, PyObject *value);
 // For a value that is most likely a dict: a message, or an item of a list.
 INLINE const uintptr_t *follow_dict(const uintptr_t *words, PyObject *value) {
     if (!PyDict_CheckExact(value)) return follow_trace(words, value);
-    const dict_entry *entry = dict_entries(value);
-    if (!entry || *words++ != word_for(value)) return NULL;
-    for (const dict_entry *end = entry + dict_size(value); entry < end; entry++) {
+    if (*words != word_for(value)) return NULL;
+    dict_entry spare[SPARE_ENTRIES];
+    const dict_entry *entry = dict_entries(value, spare);
+    if (!entry) return NULL;
+    for (uintptr_t left = *words++ >> KIND_BITS; left; left--, entry++) {
         if (*words++ != (uintptr_t)entry->key) return NULL;
         if (*words == (uintptr_t)entry->value)
             words++;
@@ -183,13 +184,11 @@ static PyObject *common_prefix(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O!O!O!", list, &mirrors, list, &traces, list, &items)) return NULL;
     Py_ssize_t index = 0;
     for (; index < Py_SIZE(mirrors) && index < Py_SIZE(items); index++) {
-        if (is_layout_known()) {
-            if (index == Py_SIZE(traces) && !append_trace(traces, list_item(mirrors, index))) return NULL;
-            const char *trace = PyBytes_AsString(list_item(traces, index));
-            if (!trace) return NULL;
-            if (follow_dict((const uintptr_t *)trace, list_item(items, index))) continue;
-        }
-        int result = is_same_held(PyList_GetItem(mirrors, index), PyList_GetItem(items, index));
+        if (index == Py_SIZE(traces) && !append_trace(traces, list_item(mirrors, index))) return NULL;
+        const char *trace = PyBytes_AsString(list_item(traces, index));
+        if (!trace) return NULL;
+        if (follow_dict((const uintptr_t *)trace, list_item(items, index))) continue;
+        int result = is_same_held(list_item(mirrors, index), list_item(items, index));
         if (result < 0) return NULL;
         if (!result) break;
     }

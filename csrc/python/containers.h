@@ -1,7 +1,7 @@
-// How CPython lays out a dict and a list. Reading them in place is twice as fast as a call for each entry.
+// Reads dicts and lists in place, which is twice as fast as a call into Python for each entry.
 //
-// The stable ABI does not promise these layouts, so they may be used only if is_layout_known().
-// `.ci/pythons` tests each release that is said to have them.
+// The stable ABI does not promise these layouts. So they are used only on the releases of CPython that
+// `.ci/pythons` checks them against, and any other gets the calls.
 #include <Python.h>
 
 #include "platform.h"
@@ -43,17 +43,26 @@ typedef struct {
 } list_layout;
 
 INLINE Py_ssize_t dict_size(PyObject *dict) {
-    return ((const dict_layout *)dict)->size;
-}
-
-// At least dict_size() of them. NULL if the dict has a key that is no string, or holds an object's
-// attributes.
-INLINE const dict_entry *dict_entries(PyObject *dict) {
-    const dict_table *table = ((const dict_layout *)dict)->table;
-    if (table->kind != STRING_KEYS) return NULL;
-    return (const dict_entry *)(table->index + ((size_t)1 << table->index_size_bits));
+    return is_layout_known() ? ((const dict_layout *)dict)->size : PyDict_Size(dict);
 }
 
 INLINE PyObject *list_item(PyObject *list, Py_ssize_t index) {
-    return ((const list_layout *)list)->items[index];
+    return is_layout_known() ? ((const list_layout *)list)->items[index] : PyList_GetItem(list, index);
+}
+
+enum { SPARE_ENTRIES = 32 };
+
+static const dict_entry *copy_entries(PyObject *dict, dict_entry spare[SPARE_ENTRIES]) {
+    Py_ssize_t size = dict_size(dict), position = 0;
+    if (size > SPARE_ENTRIES) return NULL;
+    for (Py_ssize_t i = 0; i < size; i++)
+        PyDict_Next(dict, &position, &spare[i].key, &spare[i].value);
+    return spare;
+}
+
+// The first dict_size() entries. If they cannot be read in place they are copied, or NULL if too many.
+INLINE const dict_entry *dict_entries(PyObject *dict, dict_entry spare[SPARE_ENTRIES]) {
+    const dict_table *table = is_layout_known() ? ((const dict_layout *)dict)->table : NULL;
+    if (!table || table->kind != STRING_KEYS) return copy_entries(dict, spare);
+    return (const dict_entry *)(table->index + ((size_t)1 << table->index_size_bits));
 }
