@@ -1,7 +1,7 @@
 // budget.formats._compare: whether a request still equals its mirror (see budget/formats/mirror.py).
 //
-// This is most of the cost of a turn in a long conversation. `==` would take over twice as long, and would
-// miss edits that change the bill: 1 for 1.0 or True, or keys in another order.
+// This is the one cost of a turn that grows with the conversation. `==` would take over twice as long, and
+// would miss edits that change the bill: 1 for 1.0 or True, or keys in another order.
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 #include <stdbool.h>
