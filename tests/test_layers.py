@@ -8,18 +8,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 LAYERS = [
-    *(
-        "errors",
-        "log",
-        "config",
-        "conversation",
-        "counting",
-        "formats",
-        "models",
-        "billing",
-        "capping",
-        "costs",
-    ),
+    *("errors", "log", "config", "conversation", "counting", "formats", "models", "billing", "capping"),
     *("costs", "accounting", "policy", "loop", "integrations", "cli", "upgrade", "__main__"),
 ]
 NAMED_TUPLE_METHODS = {"_replace", "_asdict", "_make", "_fields"}

@@ -15,10 +15,13 @@ INLINE __m512i load_lanes(const uint8_t *base, const uint32_t offsets[PROBE_GROU
     return lanes;
 }
 
-// For each piece, a bit for each of its bytes. One that is not short gets none, so its key is all padding.
+enum { MASKS_AT_ONCE = sizeof(__m512i) / sizeof(uint16_t) };
+
+// For each piece, a bit for each of its bytes: (1 << size) - 1. A size past SHORT_PIECE shifts the 1 out, and
+// the subtraction stops at 0, so such a piece's key is all padding.
 INLINE void write_byte_masks(const uint16_t *bounds, size_t count, uint16_t *restrict masks) {
-    for (size_t i = 0; i < count; i += 32) {
-        __mmask32 present = _bzhi_u32(UINT32_MAX, (unsigned)min_size(count - i, 32));
+    for (size_t i = 0; i < count; i += MASKS_AT_ONCE) {
+        __mmask32 present = _bzhi_u32(UINT32_MAX, (unsigned)min_size(count - i, MASKS_AT_ONCE));
         __m512i sizes = _mm512_sub_epi16(_mm512_maskz_loadu_epi16(present, bounds + i + 1),
                                          _mm512_maskz_loadu_epi16(present, bounds + i));
         __m512i ones = _mm512_set1_epi16(1);
@@ -54,7 +57,7 @@ INLINE size_t look_at_home_in_groups(const piece_cache *cache, const batch *piec
                                      uint8_t *restrict costs) {
     __m512i keys[BATCH_ROOM / PROBE_GROUP];
     uint32_t homes[BATCH_ROOM], total = 0;
-    uint16_t byte_masks[BATCH_ROOM + 32];
+    uint16_t byte_masks[BATCH_ROOM + MASKS_AT_ONCE];
     write_byte_masks(pieces->bounds, count, byte_masks);
     for (size_t i = 0; i < count; i += PROBE_GROUP) {
         keys[i / PROBE_GROUP] = load_keys(pieces->text, pieces->bounds + i, byte_masks + i);
