@@ -55,6 +55,18 @@ def test_one_turn_at_1000_messages(benchmark, exchanges, tools, call):
     assert guard.ledger.measure(request).per_message.size == len(request["messages"])
 
 
+def test_one_turn_after_a_key_was_deleted_from_each_message(benchmark, exchanges, tools):
+    """Loops strip old reasoning in place. The gap that this leaves in a dict should cost nothing."""
+    ledger = budget.Ledger("gpt-4o", context_window=WINDOW)
+    messages = [{"reasoning_content": ""} | message for message in history(exchanges, 900)]
+    for message in messages:
+        del message["reasoning_content"]
+    request = {"messages": messages, "tools": tools}
+    ledger.measure(request)
+    benchmark.pedantic(ledger.measure, (request,), setup=lambda: messages.extend(next(exchanges)), rounds=100)
+    assert ledger.measure(request).per_message.size == len(messages)
+
+
 @pytest.mark.parametrize("length", [100, 20_000])
 def test_append(benchmark, exchanges, length):
     ledger = budget.Ledger("gpt-4o", context_window=WINDOW)

@@ -106,6 +106,8 @@ INLINE const uintptr_t *follow_dict(const uintptr_t *words, PyObject *value) {
     const dict_entry *entry = dict_entries(value, spare);
     if (!entry) return NULL;
     for (uintptr_t left = *words++ >> KIND_BITS; left; left--, entry++) {
+        while (!entry->key)
+            entry++;
         if (*words++ != (uintptr_t)entry->key) return NULL;
         if (*words == (uintptr_t)entry->value)
             words++;

@@ -60,7 +60,8 @@ static const dict_entry *copy_entries(PyObject *dict, dict_entry spare[SPARE_ENT
     return spare;
 }
 
-// The first dict_size() entries. If they cannot be read in place they are copied, or NULL if too many.
+// The entries in order: dict_size() that have a key, and any deleted ones between them.
+// If they cannot be read in place they are copied, or NULL if too many.
 INLINE const dict_entry *dict_entries(PyObject *dict, dict_entry spare[SPARE_ENTRIES]) {
     const dict_table *table = is_layout_known() ? ((const dict_layout *)dict)->table : NULL;
     if (!table || table->kind != STRING_KEYS) return copy_entries(dict, spare);

@@ -16,8 +16,12 @@ class Holder:
 
 
 def with_gaps(fields):
-    gapped = {"gone": 0} | fields
-    del gapped["gone"]
+    """Deleted entries lie before, between and after those that are kept."""
+    gapped = {"gone": 0, "gone too": 0}
+    for key, value in fields.items():
+        gapped |= {key: value, f"gone after {key}": 0}
+    for key in gapped.keys() - fields.keys():
+        del gapped[key]
     return gapped
 
 
