@@ -37,6 +37,16 @@ class Reading:
     decided_at: int | None = None  # the first message that could be of one format only
     settings_trace: list[bytes] = field(default_factory=list)
 
+    def forked(self) -> Reading:
+        """The same with lists of its own, which another thread may extend."""
+        return replace(
+            self,
+            mirrors=self.mirrors[: self.length],
+            traces=self.traces[: self.length],
+            messages=self.messages[: self.length],
+            settings_trace=list(self.settings_trace),
+        )
+
 
 def empty_reading(api: Format | None) -> Reading:
     return Reading(api or FORMATS[0], (api,) if api else FORMATS, {}, Setup(), [], [], [])

@@ -31,7 +31,7 @@ class History:
     @classmethod
     def of(cls, call: ModelCall, like: History | None) -> History:
         """Only what differs from `like` is read."""
-        before = like.reading if like else empty_reading(call.wire)
+        before = like.reading.forked() if like else empty_reading(call.wire)
         reading = read(call.settings | {call.wire.key: call.items}, call.wire, before)
         messages = reading.messages[: reading.length]
         prefixes, sizes = [prefix_held_as(reading.setup.continues)], [0]
@@ -39,7 +39,7 @@ class History:
             same = _same_messages(like, reading) + 1
             prefixes, sizes = like.prefixes[:same], like.sizes[:same]
         for index in range(len(prefixes) - 1, len(messages)):
-            digest = _digest(call, index, messages[index], reading.mirrors[index])
+            digest = _digest(call, index, messages, reading.mirrors[index])
             prefixes.append(digest_of_text(prefixes[-1] + digest) if digest else prefixes[-1])
             sizes.append(sizes[-1] + _size(reading.mirrors[index]))
         return cls(reading, messages, prefixes, sizes)
@@ -88,14 +88,23 @@ def _same_messages(like: History, reading: Reading) -> int:
     same, length = reading.unchanged, min(reading.length, len(like.messages))
     while same < length:
         old, new = like.messages[same], reading.messages[same]
-        if not (old is new or old.role == new.role in SYSTEM_ROLES or (old == new and not _has_links(new))):
+        if not (
+            old is new
+            or (_is_leading(like.messages, same) and _is_leading(reading.messages, same))
+            or (old == new and not _has_links(new))
+        ):
             break
         same += 1
     return same
 
 
-def _digest(call: ModelCall, index: int, message: Message, mirror: Json) -> str:
-    if message.role in SYSTEM_ROLES:  # it may be written afresh for each request, and no summary replaces it
+def _is_leading(messages: list[Message], index: int) -> bool:
+    return all(messages[at].role in SYSTEM_ROLES for at in range(index + 1))
+
+
+def _digest(call: ModelCall, index: int, messages: list[Message], mirror: Json) -> str:
+    message = messages[index]
+    if _is_leading(messages, index):  # it may be written afresh for each request, and no summary replaces it
         return "system"
     if (digest := call.digest(index)) is not None:
         return digest
