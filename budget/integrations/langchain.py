@@ -22,6 +22,7 @@ from budget.conversation.parts import (
 )
 from budget.formats import format_named
 from budget.formats.blocks import editable
+from budget.integrations.billed.langchain import Receipt
 from budget.integrations.extras import needs
 from budget.integrations.translation import writers
 from budget.integrations.translation.blocks import blocks_with_texts, opaque, parts_of
@@ -51,7 +52,6 @@ _NAME_FIELDS = ("model_name", "model", "model_id", "deployment_name")
 _HOST_FIELDS = ("openai_api_base", "azure_endpoint", "anthropic_api_url", "base_url", "endpoint_url")
 _OUTPUT_FIELDS = ("max_completion_tokens", "max_tokens", "max_output_tokens", "num_predict")
 _STOP_FIELDS = ("stop", "stop_sequences")
-_ENDING_KEYS = ("stop_reason", "stopReason", "finish_reason", "done_reason", "error", "incomplete_details")
 _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 _CALL_BLOCKS = ("tool_call", "invalid_tool_call", "tool_use", "function_call")
 _GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
@@ -102,8 +102,9 @@ class BudgetMiddleware(AgentMiddleware[Any, Any, Any]):
             return await run_async(self._respond(call, send))
 
     def _respond(self, call: _Call, handler: Callable[[ModelRequest[Any]], Any]) -> Flow[ModelResponse[Any]]:
-        def evidence(response: ModelResponse[Any]) -> Object:
-            return _evidence(next((each for each in response.result if isinstance(each, AIMessage)), None))
+        def evidence(response: ModelResponse[Any]) -> object:
+            reply = next((each for each in response.result if isinstance(each, AIMessage)), None)
+            return call.receipt.evidence(reply)
 
         return GuardedCall(self._conversations).respond(call, lambda it: handler(call.to_send(it)), evidence)
 
@@ -134,20 +135,10 @@ def _feeds_a_stream(handler: BaseCallbackHandler) -> bool:
     return hasattr(handler, "tap_output_aiter") or type(handler).on_llm_new_token not in idle
 
 
-def _evidence(reply: AIMessage | None) -> Object:
-    if reply is None:
-        return {}
-    ending = {key: reply.response_metadata.get(key) for key in _ENDING_KEYS}
-    blocks = [block for block in _blocks(reply) if isinstance(block, dict)]
-    if reply.additional_kwargs.get("refusal") or any(block.get("type") == "refusal" for block in blocks):
-        ending["stop_reason"] = "refusal"
-    cost = (reply.response_metadata.get("token_usage") or {}).get("cost")
-    return ending | {"usage": {**(reply.usage_metadata or {}), "cost": cost}, "content": blocks}
-
-
 class _Call(FrameworkCall[AnyMessage]):
     def __init__(self, request: ModelRequest[Any], *, is_async: bool) -> None:
         self._request, self._is_async = request, is_async
+        self.receipt = Receipt()
         self.model = _first_text(request.model, _NAME_FIELDS) or type(request.model).__name__
         self.host = _first_text(request.model, _HOST_FIELDS)
         settings = _settings(request)
@@ -184,11 +175,12 @@ class _Call(FrameworkCall[AnyMessage]):
 
     def ask(self, prompt: str, max_tokens: int | None) -> Reply | Awaitable[Reply]:
         request = _with_max_tokens(self._request, max_tokens)
-        model = _summarising(_asking_for_usage(request.model))
+        receipt = Receipt()
+        model = receipt.watch(_summarising(request.model))
         settings = _for_a_summary(request.model_settings)
 
         def read(reply: AIMessage) -> Reply:
-            return Reply(str(reply.text), _evidence(reply))
+            return Reply(str(reply.text), receipt.evidence(reply))
 
         async def later() -> Reply:
             return read(await model.ainvoke(prompt, **settings))
@@ -198,7 +190,7 @@ class _Call(FrameworkCall[AnyMessage]):
     def to_send(self, outgoing: Outgoing) -> ModelRequest[Any]:
         request = _with_max_tokens(self._request, self.lowered_max_tokens(outgoing))
         return request.override(
-            messages=self.messages_to_send(outgoing), model=_asking_for_usage(request.model)
+            messages=self.messages_to_send(outgoing), model=self.receipt.watch(request.model)
         )
 
 
@@ -301,12 +293,6 @@ def _summarising(model: Any) -> Any:
     if extra := getattr(model, "model_kwargs", None):
         fields["model_kwargs"] = _for_a_summary(extra)
     return _with_fields(model, fields) if fields else model
-
-
-def _asking_for_usage(model: Any) -> Any:
-    """Away from OpenAI's host, a stream's usage must be asked for."""
-    is_undecided = vars(model).get("stream_usage", False) is None
-    return model.model_copy(update={"stream_usage": True}) if is_undecided else model
 
 
 # Messages

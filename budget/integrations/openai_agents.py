@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
@@ -19,6 +18,7 @@ from budget.errors import BudgetWarning, ConfigError
 from budget.formats import format_named
 from budget.formats.blocks import editable
 from budget.formats.reading import read_item
+from budget.integrations.billed.openai_agents import Receipt, event_of
 from budget.integrations.extras import needs
 from budget.integrations.translation import writers
 from budget.integrations.translation.blocks import blocks_with_texts, parts_of
@@ -112,10 +112,11 @@ class BudgetModel(agents.Model):
 
     async def get_response(self, *args: Any, **kwargs: Any) -> agents.ModelResponse:
         call = await to_thread.run_sync(_Call, self._wrapped, _Arguments(*args, **kwargs))
+        receipt = Receipt()
         flow = GuardedCall(self._conversations).respond(
             call,
-            lambda outgoing: self._wrapped.get_response(**call.to_send(outgoing)),
-            lambda response: {"id": response.response_id, "usage": response.usage},
+            lambda outgoing: receipt.watch(self._wrapped).get_response(**call.to_send(outgoing)),
+            receipt.evidence,
         )
         response: agents.ModelResponse = await run_async(flow)
         if call.summaries_usage.requests:
@@ -130,15 +131,17 @@ class BudgetModel(agents.Model):
         call = await to_thread.run_sync(_Call, self._wrapped, arguments)
 
         def open_stream(outgoing: Outgoing) -> Source:
-            events: Any = self._wrapped.stream_response(**call.to_send(outgoing))
-            return Source(events, getattr(events, "aclose", bool))
+            receipt = Receipt()
+            events = receipt.stream(receipt.watch(self._wrapped).stream_response(**call.to_send(outgoing)))
+            return Source(events, events.aclose)
 
         stream = GuardedStream(
             GuardedCall(self._conversations), call, open_stream, kind_by_type, may_repeat=True
         )
         await run_async(stream.start())
         async with aclosing(stream.async_events()) as events:
-            async for event in events:
+            async for evidence in events:
+                event = event_of(evidence)
                 if event.type == "response.completed" and call.summaries_usage.requests:
                     _add_usage(event.response.usage, call.summaries_usage)
                 yield event
@@ -273,18 +276,18 @@ class _Call(FrameworkCall[list[Any]]):
         plain = _Arguments(
             None, self.new_message("user", prompt), settings, [], None, [], self._arguments.tracing
         )
-        model, completions = _keeping_completions(self._wrapped)
+        receipt = Receipt()
         try:
-            response = await model.get_response(**plain.with_max_tokens(max_tokens))
+            response = await receipt.watch(self._wrapped).get_response(**plain.with_max_tokens(max_tokens))
         except agents.ModelBehaviorError as error:
             if not any(reason in str(error) for reason in ("max_output_tokens", "finish_reason='length'")):
                 raise
             usage = getattr(error, "_terminal_usage", None) or agents.Usage()
             self.summaries_usage.add(usage)
-            return Reply("", {"usage": usage, "finish_reason": "length"})
+            return Reply("", receipt.evidence_of_failure(error))
         self.summaries_usage.add(response.usage)
         text = "".join(agents.ItemHelpers.extract_text(item) or "" for item in response.output)
-        return Reply(text, next(iter(completions), {"usage": response.usage, "output": response.output}))
+        return Reply(text, receipt.evidence(response))
 
     def to_send(self, outgoing: Outgoing) -> Object:
         items = [item for message in self.messages_to_send(outgoing) for item in message]
@@ -310,21 +313,6 @@ class _Call(FrameworkCall[list[Any]]):
             effort=editable(settings.reasoning).get("effort"),
             context_management=settings.context_management,
         )
-
-
-def _keeping_completions(model: agents.Model) -> tuple[agents.Model, list[object]]:
-    """The SDK drops a chat completion's `finish_reason`, which alone shows a summary that was cut off."""
-    completions: list[object] = []
-    fetch = getattr(model, "_fetch_response", None)
-    if fetch is None or isinstance(model, agents.OpenAIResponsesModel):
-        return model, completions
-
-    async def keep(*args: Any, **kwargs: Any) -> object:
-        completions.append(await fetch(*args, **kwargs))
-        return completions[-1]
-
-    vars(model := copy.copy(model))["_fetch_response"] = keep
-    return model, completions
 
 
 def _read(item: object) -> Message:

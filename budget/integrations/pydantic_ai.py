@@ -26,6 +26,7 @@ from budget.conversation.parts import (
     Text,
 )
 from budget.formats.overflow import parse_overflow
+from budget.integrations.billed.pydantic_ai import Receipt
 from budget.integrations.extras import needs
 from budget.integrations.translation import writers
 from budget.integrations.translation.calls import FrameworkCall
@@ -117,14 +118,17 @@ class BudgetCapability(AbstractCapability[Any]):
             raise
         if request_context.streaming:
             await run_async(self._guarded.finish(is_streaming=True))
-        return call.to_send(outgoing)
+        sent = call.to_send(outgoing)
+        model = self._receipt.watch(sent.model, sent.model_settings, sent.model_request_parameters)
+        return replace(sent, model=model)
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
         # `run_stream` has handed its response to the caller by now, and takes no other.
         can_retry = not request_context.streaming or getattr(request_context, "_stream_reattemptable", False)
-        evidence, fitted = _evidence(response), self._model_to_fit(request_context.model)
+        evidence = self._receipt.evidence(response)
+        fitted = self._model_to_fit(request_context.model)
         names = [model.model_name for model in _members(request_context.model)]
         served_by = next((name for name in names if same_model(name, response.model_name or "")), None)
         if served_by not in (None, fitted.model_name):
@@ -151,6 +155,7 @@ class BudgetCapability(AbstractCapability[Any]):
 
     def _start_run(self) -> None:
         self._guarded = GuardedCall(self._conversations)
+        self._receipt = Receipt()
         self._too_small: list[str] = []  # the members of a FallbackModel that have refused a request
 
     def _model_to_fit(self, model: Model) -> Model:
@@ -165,23 +170,6 @@ def _members(model: Model) -> list[Model]:
     if isinstance(model, FallbackModel):
         return [member for each in model.models for member in _members(each)]
     return _members(model.wrapped) if isinstance(model, WrapperModel) else [model]
-
-
-def _evidence(response: ModelResponse) -> Object:
-    usage, details = response.usage, response.provider_details or {}
-    written, for_an_hour = usage.cache_write_tokens, usage.cache_write_1h_tokens
-    cache = {"cache_read": usage.cache_read_tokens, "cache_creation": written}
-    if for_an_hour:
-        cache |= {
-            "ephemeral_1h_input_tokens": for_an_hour,
-            "ephemeral_5m_input_tokens": written - for_an_hour,
-        }
-    tokens = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
-    return {
-        "usage": tokens | {"input_token_details": cache, "cost": details.get("cost")},
-        "stop_reason": "refusal" if details.get("refusal") else details.get("finish_reason"),
-        "finish_reason": response.finish_reason,
-    }
 
 
 class _Piece(NamedTuple):
@@ -263,14 +251,14 @@ class _Call(FrameworkCall[_Piece]):
         if self._merged.get("stop_sequences"):
             settings["stop_sequences"] = []
         history = [ModelRequest.user_text_prompt(prompt)]
-        response = await model_request(
-            self._request.model, history, model_settings=cast(ModelSettings, settings)
-        )
+        receipt = Receipt()
+        model = receipt.watch(self._request.model, cast(ModelSettings, settings))
+        response = await model_request(model, history, model_settings=cast(ModelSettings, settings))
         if response.usage.cost is None:
             with suppress(LookupError, ValueError):  # no price is known
                 response.usage.cost = response.cost().total_price
         self._run.usage.incr(response.usage)
-        return Reply(response.text or "", _evidence(response))
+        return Reply(response.text or "", receipt.evidence(response))
 
     def check_limits(self) -> None:
         if limits := self._run.usage_limits:
