@@ -1,10 +1,8 @@
 """Numbers of tokens, with how far off they may be."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import NamedTuple
-
-from budget.conversation.values import Value
 
 
 class TokenCount(NamedTuple):
@@ -33,7 +31,8 @@ class TokenCount(NamedTuple):
 NO_TOKENS = TokenCount()
 
 
-class ToolsCount(Value):
+@dataclass(frozen=True)
+class ToolsCount:
     """The tokens of a tool set, in all and by tool."""
 
     total: TokenCount = NO_TOKENS

@@ -3,15 +3,18 @@
 Parts hold what a provider bills and nothing else, so two messages are equal exactly when one can stand in
 for the other: a cache marker, or a string written as a list of one block, makes no difference. The names of
 the parts and of their fields go into digests, which are stored, so they must stay as they are.
+
+Never change a part: make another with `dataclasses.replace`. They are hashable but not frozen, because a
+first measure makes them by the thousand, and a frozen dataclass is slower to make.
 """
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from budget.conversation.digests import digest_of
-from budget.conversation.values import Value
 
 Json: TypeAlias = Any
 Object: TypeAlias = dict[str, Json]
@@ -20,7 +23,7 @@ MediaKind: TypeAlias = Literal["image", "document", "audio", "video"]
 ReasoningContext: TypeAlias = Literal["", "current_turn", "all_turns"]
 
 
-class _HoldsJson(Value):
+class _HoldsJson:
     """Equal only when written alike: `==` would miss reordered keys, and 1 in place of 1.0 or true."""
 
     def __eq__(self, other: object) -> bool:
@@ -30,19 +33,22 @@ class _HoldsJson(Value):
         return hash(repr(self))
 
 
-class Text(Value):
+@dataclass(unsafe_hash=True)
+class Text:
     """Words, whoever wrote them."""
 
     text: str
 
 
+@dataclass(eq=False)
 class Data(_HoldsJson):
     """A structured result, which each family writes out in its own way."""
 
     value: Json
 
 
-class Media(Value):
+@dataclass(unsafe_hash=True)
+class Media:
     """An image, a document, a sound or a video."""
 
     kind: MediaKind
@@ -56,13 +62,15 @@ class Media(Value):
     tokens_a_picture: int = 0  # for an image, a frame or a page
 
 
-class Reasoning(Value):
+@dataclass(unsafe_hash=True)
+class Reasoning:
     """Replayed thinking. `sealed` is the provider's encrypted copy of it, or its signature."""
 
     text: str = ""
     sealed: bytes | str = ""
 
 
+@dataclass(eq=False)
 class Call(_HoldsJson):
     """A request to run a tool."""
 
@@ -73,7 +81,8 @@ class Call(_HoldsJson):
     is_async: bool = False  # the conversation may go on before its result comes
 
 
-class Result(Value):
+@dataclass(unsafe_hash=True)
+class Result:
     """What a tool gave back."""
 
     call_id: str
@@ -84,7 +93,8 @@ class Result(Value):
     by_server: bool = False  # it came in the middle of a response, from a tool that the provider runs
 
 
-class ToolLoad(Value):
+@dataclass(unsafe_hash=True)
+class ToolLoad:
     """A tool made available from here on: defined in place, or a deferred one named."""
 
     name: str
@@ -93,6 +103,7 @@ class ToolLoad(Value):
     refers_to: tuple[str, ...] = ()  # the id of the provider's search that found it
 
 
+@dataclass(eq=False)
 class Opaque(_HoldsJson):
     """A block that has no rule of its own: a server tool's work, or something newer than this library."""
 
@@ -114,7 +125,8 @@ def lasts(part: Part) -> bool:
     return isinstance(part, ToolLoad | Opaque) and part.lasts
 
 
-class Message(Value):
+@dataclass(unsafe_hash=True)
+class Message:
     """One item of a request's message list. An item that carries only results has the role "tool"."""
 
     role: Role
@@ -122,13 +134,9 @@ class Message(Value):
     name: str = ""
     lapses: bool = False  # the model is no longer shown it once a user's message or a result follows
 
-    _digest = ""  # no field: it is kept here once it has been worked out
-
-    @property
+    @cached_property
     def digest(self) -> str:
-        if not self._digest:
-            self._digest = digest_of(self)
-        return self._digest
+        return digest_of(self)
 
     @property
     def calls(self) -> list[Call]:
@@ -149,6 +157,7 @@ class Message(Value):
         return found
 
 
+@dataclass(eq=False)
 class Tool(_HoldsJson):
     """A tool's definition."""
 
@@ -161,6 +170,7 @@ class Tool(_HoldsJson):
     source: Json = None  # as written, for chat templates that print it
 
 
+@dataclass(eq=False)
 class ResponseSchema(_HoldsJson):
     """The shape that the reply must have."""
 
@@ -171,7 +181,8 @@ class ResponseSchema(_HoldsJson):
     is_json_schema: bool = True  # as it is sent; Gemini also takes a dialect of its own
 
 
-class ToolSet(Value):
+@dataclass(unsafe_hash=True)
+class ToolSet:
     """All that a snapshot reports as `tools`."""
 
     tools: tuple[Tool, ...] = ()
@@ -181,12 +192,16 @@ class ToolSet(Value):
     response_schema: ResponseSchema | None = None
 
 
-class Setup(Value):
+_NO_TOOLS = ToolSet()
+
+
+@dataclass(unsafe_hash=True)
+class Setup:
     """All of a request but its message list."""
 
     model: str = ""
     system: Message | None = None  # a system prompt that is given beside the messages
-    toolset: ToolSet = ToolSet()
+    toolset: ToolSet = _NO_TOOLS
     max_output: int | None = None
     thinking: Literal["unset", "disabled", "enabled", "adaptive"] = "unset"
     thinking_budget: int = 0

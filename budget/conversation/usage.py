@@ -1,15 +1,16 @@
 """What a provider says of one call: the tokens that it billed, and why the reply ended."""
 
-from collections.abc import Mapping
-from dataclasses import field, replace
-from typing import Literal, NamedTuple, TypeAlias
+from __future__ import annotations
 
-from budget.conversation.values import Value
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, TypeAlias
 
 Stop: TypeAlias = Literal["", "finished", "length", "refusal", "overflow"]
 
 
-class Usage(Value):
+@dataclass(frozen=True)
+class Usage:
     """The tokens of one call, by how each is priced."""
 
     fresh_tokens: int = 0  # input that was neither read from the prompt cache nor written to it
@@ -29,7 +30,7 @@ class Usage(Value):
     def input_tokens(self) -> int:
         return self.fresh_tokens + self.cache_read_tokens + self.cache_write_tokens
 
-    def __add__(self, more: "Usage") -> "Usage":
+    def __add__(self, more: Usage) -> Usage:
         """The tokens of both. It keeps the cost and the tier of the first."""
         writes = dict(self.cache_writes)
         for lifetime, tokens in more.cache_writes.items():
@@ -45,7 +46,7 @@ class Usage(Value):
             self.service_tier,
         )
 
-    def updated(self, later: "Usage") -> "Usage":
+    def updated(self, later: Usage) -> Usage:
         """With what a later event of the same stream adds. Its figures are running totals."""
         inputs = later if later.cache_read_tokens or later.cache_writes else self
         is_same_write = inputs.cache_write_tokens == self.cache_write_tokens
@@ -60,7 +61,7 @@ class Usage(Value):
             later.service_tier or self.service_tier,
         )
 
-    def without_repeated_cache(self) -> "Usage":
+    def without_repeated_cache(self) -> Usage:
         """As it should have been, if the fresh tokens were reported with the cached ones among them."""
         return replace(self, fresh_tokens=2 * self.fresh_tokens - self.input_tokens)
 
@@ -76,13 +77,13 @@ class Outcome(NamedTuple):
     is_whole: bool = False  # a complete response, not an event
     response_id: str = ""
 
-    def continues(self, earlier: "Outcome") -> bool:
+    def continues(self, earlier: Outcome) -> bool:
         """Whether this is more of the same response."""
         if self.response_id and earlier.response_id:
             return self.response_id == earlier.response_id
         return not (self.is_whole and earlier.is_whole)
 
-    def updated(self, later: "Outcome") -> "Outcome":
+    def updated(self, later: Outcome) -> Outcome:
         usage = self.usage.updated(later.usage) if self.usage and later.usage else later.usage or self.usage
         request_tokens = later.request_tokens or self.request_tokens
         if later.ran_server_tools and self.usage and not self.ran_server_tools:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
+from typing import Any
 
-from budget.conversation.parts import Json
-from budget.conversation.values import Value
 from budget.models import hosts, names
 from budget.models.model_files import TemplateFiles
 
 
-class Model(Value):
+@dataclass(frozen=True)
+class Model:
     """A model on one host."""
 
     name: str  # as given
@@ -24,7 +24,7 @@ class Model(Value):
     notes: tuple[str, ...] = ()
     template: TemplateFiles | None = field(default=None, repr=False, hash=False)  # an open model's own
     host: str = ""  # the name of whoever serves it, where that is known
-    server: Mapping[str, Json] | None = field(default=None, repr=False, hash=False)  # from `ask_server`
+    server: Mapping[str, Any] | None = field(default=None, repr=False, hash=False)  # from `ask_server`
     default_system: str = field(default="", repr=False)  # the server's, for a request that starts with none
 
     @property

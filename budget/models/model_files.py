@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from budget.conversation.parts import Json, Object
 from budget.counting import model_file
 from budget.errors import VocabularyError
 
@@ -45,7 +44,7 @@ def read_template(source: str) -> TemplateFiles | None:
     return TemplateFiles(default, for_tools or default, special)
 
 
-def _string(holder: Json, key: str) -> str:
+def _string(holder: Any, key: str) -> str:
     value = holder.get(key) if isinstance(holder, dict) else None
     return value if isinstance(value, str) else ""
 
@@ -58,7 +57,7 @@ def _read_text(source: str, filename: str) -> str:
         raise VocabularyError(f"cannot read {filename} of {source}: {error}") from error
 
 
-def _read_json(source: str, filename: str) -> Object:
+def _read_json(source: str, filename: str) -> dict[str, Any]:
     try:
         value = json.loads(_read_text(source, filename) or "{}")
     except ValueError as error:

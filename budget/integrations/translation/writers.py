@@ -16,6 +16,7 @@ from budget.conversation.digests import digest_of
 from budget.conversation.parts import Json, Media, Message, Object, Opaque, Part, Reasoning, Text
 
 
+@dataclass(unsafe_hash=True)
 class LinkedMedia(Media):
     """A file that the provider fetches or holds."""
 
