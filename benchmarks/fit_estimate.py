@@ -1,6 +1,6 @@
 """Fit the built-in estimates, score them on held-out text, and write budget/counting/weights/.
 
-It needs Python 3.12 or later, scipy and the `claude` extra. docs/estimate.md has the command.
+It needs Python 3.12 or later and scipy. docs/estimate.md has the command.
 """
 
 from __future__ import annotations
