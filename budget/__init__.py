@@ -102,13 +102,14 @@ if not TYPE_CHECKING:
         return __all__
 
 
-class _OldModuleFinder:
-    """Pickles of the first release name modules that are gone. `budget/upgrade.py` stands in for them."""
+class _GoneModuleFinder:
+    """Old pickles name modules that are gone. `budget/upgrade/gone.py` stands in for them."""
 
     _GONE = """
         ledger snapshot shrink _bookkeeper _calibration _cutter _limits _spares _tally counting.functions
         formats.parts policy.output_room policy.overflow billing.chat_template billing.claude billing.family
         billing.gemini billing.generic billing.models billing.openai billing.templated
+        policy.clearing policy.compaction
     """
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
@@ -116,9 +117,9 @@ class _OldModuleFinder:
             return None
         from importlib.machinery import ModuleSpec
 
-        from budget.upgrade import OldModule
+        from budget.upgrade.gone import GoneModuleLoader
 
-        return ModuleSpec(name, OldModule())
+        return ModuleSpec(name, GoneModuleLoader())
 
 
-sys.meta_path.append(_OldModuleFinder())
+sys.meta_path.append(_GoneModuleFinder())

@@ -9,9 +9,10 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 LAYERS = [
     *("errors", "log", "config", "conversation", "counting", "formats", "models", "billing", "capping"),
-    *("costs", "accounting", "policy", "loop", "integrations", "cli", "upgrade", "__main__"),
+    *("costs", "accounting", "upgrade", "policy", "loop", "integrations", "cli", "__main__"),
 ]
 NAMED_TUPLE_METHODS = {"_replace", "_asdict", "_make", "_fields"}
+NAMED_BY_PICKLES = {"_unpickled"}  # so it is part of the stored format
 
 
 def name_of(path):
@@ -48,7 +49,11 @@ def private_names_set_in(tree):
 
 
 def is_private(name):
-    return name.startswith("_") and not name.endswith("__") and name not in NAMED_TUPLE_METHODS
+    return (
+        name.startswith("_")
+        and not name.endswith("__")
+        and name not in NAMED_TUPLE_METHODS | NAMED_BY_PICKLES
+    )
 
 
 def test_every_import_is_seen():

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from histories import ANTHROPIC
-from released.write_fixtures import figures, next_step
+from released.write_fixtures import figures, next_step, step_contents
 
 import budget
 
@@ -67,6 +67,13 @@ def test_snapshots_keep_their_figures_and_their_ledger(release):
 
 
 @each_release
+@pytest.mark.parametrize("open_step", [opened, reopened])
+def test_steps_keep_their_requests_and_take_a_summary(release, open_step):
+    for name, fixture in release["steps"].items():
+        assert step_contents(open_step(fixture)) == fixture["then"], name
+
+
+@each_release
 def test_steps_and_errors(release):
     step, error = opened(release["others"])
     assert (step.with_summary("Done."), step.cleared) == (release["others"]["summarised"], ())
@@ -88,3 +95,11 @@ def test_a_process_need_not_have_imported_the_library(release):
     script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).ledger.model)"
     pickled = base64.b64decode(release["guards"]["refused"]["pickle"])
     assert subprocess.check_output([sys.executable, "-c", script], input=pickled).strip() == b"gpt-4o"
+
+
+@each_release
+@pytest.mark.parametrize("action", ["send", "compact"])
+def test_a_step_may_be_the_first_thing_that_a_process_opens(release, action):
+    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).action)"
+    pickled = base64.b64decode(release["steps"][f"{action} openai-chat"]["pickle"])
+    assert subprocess.check_output([sys.executable, "-c", script], input=pickled).decode().strip() == action

@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from budget.accounting.snapshot import Snapshot, basis_of
 from budget.conversation.parts import Message
 from budget.errors import BudgetWarning, ConfigError
+from budget.formats import format_named
+from budget.formats.markers import blocks_in
+from budget.upgrade.steps import upgraded_step
 
 if TYPE_CHECKING:
     from budget.capping.cutter import Capped
@@ -55,6 +58,30 @@ class Step:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"cleared": self.cleared, "_messages": ()}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        from budget.policy.compaction import Placed, Rewrite
+
+        if "version" not in pickled:
+            pickled = upgraded_step(pickled)
+        rewrite = None
+        if slot := pickled["slot"]:
+            wire = format_named(slot["api"])
+            placed = [Placed(item, None, "system") for item in slot["request"][wire.key]]  # bridged already
+            summary = placed[slot["at"]].item
+            rewrite = Rewrite(
+                wire=wire,
+                settings=slot["request"],
+                before=placed[: slot["at"]],
+                after=placed[slot["at"] + 1 :],
+                marked=summary if blocks_in(summary).markers else None,
+                words=slot["words"],
+                words_tokens=slot["words_tokens"],
+                room=slot["room"],
+                counter=slot["counter"],
+            )
+        names = ("action", "request", "snapshot", "reason", "old_messages", "capped", "cleared")
+        vars(self).update({name: pickled[name] for name in names}, _rewrite=rewrite, _messages=())
 
 
 def origins(step: Step) -> list[int | None]:

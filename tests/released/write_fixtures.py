@@ -15,7 +15,7 @@ from pathlib import Path
 import budget
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-from histories import ANTHROPIC, CHAT, RESPONSES, WRITERS, reads
+from histories import ANTHROPIC, CHAT, RESPONSES, WRITERS, Turn, prose, reads
 
 CLEARING = {"microcompact_enabled": True, "micro_keep_recent": 2}
 
@@ -87,6 +87,36 @@ def guards():
     yield "history on the server", guard, RESPONSES.request() | {"previous_response_id": "r1"}, None
 
 
+def steps():
+    """Send steps with cleared results, and compact steps that need bridges or move a cache marker."""
+    for writer in WRITERS:
+        config = budget.Config(**CLEARING)
+        guard = budget.Guard(budget.Ledger(writer.model, context_window=4_000, config=config))
+        yield f"send {writer}", guard.before_request(writer.request(reads(12, 300)))
+
+        talk = [Turn(text=prose(400, n), user=prose(200, n)) for n in range(7)]
+        request = writer.request(talk)
+        first = request[writer.key][0]
+        if writer is ANTHROPIC:
+            first["content"] = [{"type": "text", "text": "Fix it.", "cache_control": {"type": "ephemeral"}}]
+        guard = budget.Guard(budget.Ledger(writer.model, context_window=4_000))
+        yield f"compact {writer}", guard.before_request(request)
+
+        if hasattr(guard, "compact"):
+            pinned = request[writer.key][-13:-11]  # a user's message and its answer
+            guard = budget.Guard(budget.Ledger(writer.model, context_window=8_000), pin=pinned.__contains__)
+            yield f"pinned {writer}", guard.compact(request)
+
+
+def step_contents(step):
+    names = ("action", "request", "reason", "old_messages", "cleared")
+    contents = {name: getattr(step, name) for name in names}
+    contents["sizes"] = [step.snapshot.total, step.snapshot.limit]
+    if step.action == "compact":
+        contents["summarised"] = step.with_summary("Done.")
+    return json.loads(json.dumps(contents))
+
+
 def stored(value):
     return base64.b64encode(pickle.dumps(value)).decode()
 
@@ -119,6 +149,7 @@ def fixtures():
         )
     except budget.ContextOverflowError as error:
         found["others"] = {"pickle": stored((step, error)), "summarised": step.with_summary("Done.")}
+    found["steps"] = {name: {"pickle": stored(step), "then": step_contents(step)} for name, step in steps()}
     counters = [budget.counter(spec) for spec in ("o200k_base", "estimate", "gemini-2.5-flash", len)]
     found["counters"] = {
         "pickle": stored(counters),
