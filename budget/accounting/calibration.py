@@ -1,5 +1,7 @@
 """What has been learned of how one model's bills differ from the count. `learning.py` works it out."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -44,7 +46,7 @@ class Bills:
     def anywhere(self, digest: str) -> Bill | None:
         return self.at(self._first_index.get(digest, self.length), digest)
 
-    def extended(self, more: list[tuple[str, Bill]]) -> "Bills":
+    def extended(self, more: list[tuple[str, Bill]]) -> Bills:
         stored = self._items[self.length : self.length + len(more)]  # as when a stream is settled again
         if self.length == 0 or stored not in ([], more):
             return Bills(self.items() + more)

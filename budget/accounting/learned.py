@@ -1,5 +1,7 @@
 """All that a ledger has learned, as plain data that never changes."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -17,7 +19,7 @@ class Window(NamedTuple):
     tokens: int
     is_confirmed: bool = False  # it was shown twice
 
-    def after(self, shown: int) -> "Window":
+    def after(self, shown: int) -> Window:
         return Window(shown, is_confirmed=shown == self.tokens)
 
 
@@ -35,7 +37,7 @@ class Learned(NamedTuple):
     models: Mapping[str, ModelRecord] = {}  # by identity, the latest used last
     spending: Spending = Spending()
 
-    def with_record(self, model: str, record: ModelRecord) -> "Learned":
+    def with_record(self, model: str, record: ModelRecord) -> Learned:
         others = [item for item in self.models.items() if item[0] != model]
         forgotten = len(others) + 1 - _CALIBRATIONS_KEPT
         models = {

@@ -44,61 +44,83 @@ class RequestCounter:
     """Counts for one model with one counter. It keeps only caches, so it may be interrupted anywhere."""
 
     def __init__(self, model: Model, counter: Counter) -> None:
-        self._model, self._counter = model, counter
+        self._model = model
+        self._counter = counter
         self._families: dict[str, Family] = {}  # by format
         if model.template:  # one that does not compile is reported now, and not at the first request
-            self._families[FORMATS[0].api] = family_for(model, counter, FORMATS[0].api)
+            self._family(FORMATS[0].api)
         self._tool_sets: deque[_CountedTools] = deque(maxlen=_TOOL_SETS_KEPT)
         # Messages that a rewrite dropped, in case the caller goes back, and system prompts; oldest first.
         self._contents: dict[tuple[Family, str], TokenCount] = {}
-        self._most_contents, self._has_dropped = _LEAST_DROPPED_KEPT, False
+        self._most_contents = _LEAST_DROPPED_KEPT
+        self._has_dropped = False
 
     def count(
         self, reading: Reading, before: CountedRequest | None, calibration: Calibration
     ) -> CountedRequest:
         """`before` is the request that this one was read against."""
-        setup, messages, api = reading.setup, reading.messages, reading.format.api
-        if api not in self._families:
-            self._families[api] = family_for(self._model, self._counter, api)
-        family, last = self._families[api].for_setup(setup), START
+        setup = reading.setup
+        messages = reading.messages
+        family = self._family(reading.format.api).for_setup(setup)
         shows_tools = not reading.length or family.shows_tools(messages[reading.length - 1].role)
+
+        # `alike` is the earlier request for as long as its counts hold for this one.
         alike = before if before and before.family is family else None
         if alike and alike.reading.settings is reading.settings and alike.shows_tools == shows_tools:
-            counted = alike.totals.setup
+            counted_setup = alike.totals.setup
         else:
-            counted = self._count_setup(family, reading, shows_tools)
+            counted_setup = self._count_setup(family, reading, shows_tools)
         if alike and alike.reading.setup is not setup and alike.reading.setup != setup:
             alike = None  # boundaries depend on the setup
         skipped = _skipped(family, reading, alike) if setup.managed_by else 0
+
+        last = START
         if before:
             kept = reading.unchanged if alike and skipped == alike.skipped else 0
-            totals = before.totals.recalibrated(calibration)
-            if kept < totals.length:
-                self._remember(before.family, totals.rows(max(kept, before.skipped)), totals.length)
-            last = totals.last.back_to(kept)
+            last = self._cut_back(before, kept, calibration)
         for message in messages[last.length : skipped]:  # without their digests, so that no cache serves them
             last = last.followed_by(CountedMessage("", message.role, NO_TOKENS), calibration)
-        for index in range(last.length, reading.length):
-            in_view = messages[max(index + 1 - MESSAGES_IN_VIEW, 0) : index + 1]
-            message, blocks = in_view[-1], blocks_in(reading.mirrors[index])
-            remembered = self._has_dropped and self._contents.get((family, message.digest))
-            counted_message = CountedMessage(
-                message,
-                message.role,
-                remembered or family.content(message),
-                family.boundary_tokens(in_view, setup, counted.tools),
-                bool(message.media),
-                blocks.length,
-                self._marks(family, message, blocks, last.digest) if blocks.markers else (),
-            )
+        while last.length < reading.length:
+            counted_message = self._count_next_message(family, reading, counted_setup.tools, last)
             last = last.followed_by(counted_message, calibration)
-        count = counted.system.tokens + counted.tools.total.tokens + last.count
+
+        count = counted_setup.system.tokens + counted_setup.tools.total.tokens + last.count
         adjustment = family.adjustment(messages, setup, count)
-        totals = RunningTotals(counted, last, calibration, adjustment)
+        totals = RunningTotals(counted_setup, last, calibration, adjustment)
         return CountedRequest(reading, family, totals, skipped, shows_tools)
 
+    def _family(self, api: str) -> Family:
+        if api not in self._families:
+            self._families[api] = family_for(self._model, self._counter, api)
+        return self._families[api]
+
+    def _cut_back(self, before: CountedRequest, kept: int, calibration: Calibration) -> Row:
+        """The last of the rows that are kept. The counts of the others are remembered."""
+        totals = before.totals.recalibrated(calibration)
+        if kept < totals.length:
+            dropped = totals.rows(max(kept, before.skipped))
+            self._remember(before.family, dropped, totals.length)
+        return totals.last.back_to(kept)
+
+    def _count_next_message(
+        self, family: Family, reading: Reading, tools: ToolsCount, last: Row
+    ) -> CountedMessage:
+        index = last.length
+        message = reading.messages[index]
+        remembered = self._has_dropped and self._contents.get((family, message.digest))
+        content = remembered or family.content(message)
+        in_view = reading.messages[max(index + 1 - MESSAGES_IN_VIEW, 0) : index + 1]
+        boundary_tokens = family.boundary_tokens(in_view, reading.setup, tools)
+        has_media = bool(message.media)
+        blocks = blocks_in(reading.mirrors[index])
+        marks = self._marks(family, message, blocks, last.digest) if blocks.markers else ()
+        return CountedMessage(
+            message, message.role, content, boundary_tokens, has_media, blocks.length, marks
+        )
+
     def _remember(self, family: Family, rows: list[Row], request_length: int) -> None:
-        self._most_contents, self._has_dropped = max(self._most_contents, 2 * request_length), True
+        self._most_contents = max(self._most_contents, 2 * request_length)
+        self._has_dropped = True
         for row in rows:
             self._keep(family, row.message.digest, row.message.content)
 
@@ -118,45 +140,50 @@ class RequestCounter:
         """A block is taken to be a part, as it nearly always is."""
         marks = []
         for marker in blocks.markers:
-            start, blocks_after, tokens_after = message, blocks.length - marker.blocks, 0
+            start = message
+            blocks_after = blocks.length - marker.blocks
+            tokens_after = 0
             if blocks_after:
                 start = replace(message, parts=message.parts[: marker.blocks])
                 tokens_after = self._content(family, message).tokens - self._content(family, start).tokens
-            marks.append(
-                Mark(digest_of_text(before + start.digest), marker.lifetime, blocks_after, tokens_after)
-            )
+            digest = digest_of_text(before + start.digest)
+            marks.append(Mark(digest, marker.lifetime, blocks_after, tokens_after))
         return tuple(marks)
 
     def _count_setup(self, family: Family, reading: Reading, shows_tools: bool) -> CountedSetup:
-        setup, markers = reading.setup, setup_markers(reading.settings)
-        frame, tools = family.frame(setup), self._count_tools(family, setup.toolset)
+        setup = reading.setup
+        markers = setup_markers(reading.settings)
+        frame = family.frame(setup)
+        tools = self._count_tools(family, setup.toolset)
         if not shows_tools:
             tools = tools._replace(tokens=ToolsCount(per_tool=dict.fromkeys(tools.tokens.per_tool, 0)))
-        system = frame + (self._content(family, setup.system) if setup.system else NO_TOKENS)
+        system = frame
+        if setup.system:
+            system += self._content(family, setup.system)
         settings = _setting_digests(setup, self._model.identity) | {"tools": tools.digest}
         marks: list[tuple[Section, Mark]] = [
-            ("tools", Mark(tools.digest, marker.lifetime, 0, 0)) for marker in markers.tools.markers
+            ("tools", Mark(tools.digest, marker.lifetime, blocks_after=0, tokens_after=0))
+            for marker in markers.tools.markers
         ]
         if setup.system:
             marks += [("system", mark) for mark in self._marks(family, setup.system, markers.system, "")]
         held = ("the server holds the earlier history",) if setup.continues else ()
-        others = setup.cache_settings or {}
         return CountedSetup(
-            digest_of((tools.digest, settings.get("system"), frame.tokens, tools.tokens.total.tokens)),
-            system,
-            tools.tokens,
-            setup.notes + held + system.notes + tools.tokens.total.notes,
-            setup.max_output,
-            setup.thinking_budget,
-            setup.continues and digest_of_text(setup.continues),
-            setup.managed_by,
-            any(tool.builtin for tool in setup.toolset.tools),
-            settings,
-            tuple(marks),
-            markers.last_block,
-            markers.default_lifetime,
-            markers.is_explicit_only,
-            "fast" if others.get("speed") == "fast" else str(others.get("service_tier") or ""),
+            digest=digest_of((tools.digest, settings.get("system"), frame.tokens, tools.tokens.total.tokens)),
+            system=system,
+            tools=tools.tokens,
+            notes=setup.notes + held + system.notes + tools.tokens.total.notes,
+            max_output=setup.max_output,
+            thinking_budget=setup.thinking_budget,
+            continues=setup.continues and digest_of_text(setup.continues),
+            managed_by=setup.managed_by,
+            has_provider_tools=any(tool.builtin for tool in setup.toolset.tools),
+            settings=settings,
+            marks=tuple(marks),
+            last_block_lifetime=markers.last_block,
+            default_lifetime=markers.default_lifetime,
+            is_explicit_only=markers.is_explicit_only,
+            service_tier=_service_tier(setup),
         )
 
     def _count_tools(self, family: Family, toolset: ToolSet) -> _CountedTools:
@@ -171,16 +198,28 @@ class RequestCounter:
 
 def _skipped(family: Family, reading: Reading, before: CountedRequest | None) -> int:
     """How many messages stand before the server's last summary. Only those that changed are looked at."""
-    searched, skipped = 0, 0
+    searched = 0
+    skipped = 0
     if before and before.skipped < reading.unchanged:
-        searched, skipped = reading.unchanged, before.skipped
-    places = reversed(range(searched, reading.length))
-    return next((at for at in places if family.replaces_earlier(reading.messages[at])), skipped)
+        searched = reading.unchanged
+        skipped = before.skipped
+    for index in reversed(range(searched, reading.length)):
+        if family.replaces_earlier(reading.messages[index]):
+            return index
+    return skipped
+
+
+def _service_tier(setup: Setup) -> str:
+    settings = setup.cache_settings or {}
+    if settings.get("speed") == "fast":
+        return "fast"
+    return str(settings.get("service_tier") or "")
 
 
 def _setting_digests(setup: Setup, model: str) -> dict[str, str]:
     """Of each setting that a prompt cache may depend on, by its name in costs/data/caches.toml."""
-    toolset, default = setup.toolset, ToolSet()
+    toolset = setup.toolset
+    default = ToolSet()
     choice = (toolset.choice, toolset.forced, toolset.parallel)
     settings = {
         **(setup.cache_settings or {}),

@@ -6,6 +6,8 @@ needs a default and a place at the end; any other change needs a new version. Th
 damaged state from a whole one.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import json
 from collections.abc import Mapping
@@ -34,7 +36,7 @@ class StoredRequest(NamedTuple):
     adjustment: TokenCount
 
     @classmethod
-    def of(cls, totals: RunningTotals) -> "StoredRequest":
+    def of(cls, totals: RunningTotals) -> StoredRequest:
         return cls(
             totals.setup,
             [row.message._replace(source=row.message.digest) for row in totals.rows()],

@@ -7,15 +7,16 @@ A *count* is what the family's rules give. *Calibrated* tokens are that count, c
 was seen to bill, and are what snapshots report.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from operator import add
 from typing import NamedTuple
 
 from budget.accounting.calibration import NO_BILL, Bill, Calibration
-from budget.accounting.counted import CountedMessage, CountedSetup
+from budget.accounting.counted import CountedMessage, CountedSetup, Mark
 from budget.conversation.counts import NO_TOKENS, TokenCount
 from budget.conversation.digests import digest_of_text
 
@@ -33,18 +34,23 @@ class Lapsing(NamedTuple):
     counted: int
     tokens: int
 
+    def plus(self, counted: int, tokens: int) -> Lapsing:
+        return Lapsing(self.counted + counted, self.tokens + tokens)
+
 
 _NOTHING = Lapsing(0, 0)
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Row:
-    previous: "Row"
+    """A message, and the totals up to it. Only `followed_by` sets its fields, while it makes it."""
+
+    previous: Row
     message: CountedMessage
-    bill: Bill
-    is_system: bool
-    tokens: int  # calibrated
-    lapsing_tokens: int  # those of them that are billed only for now
+    bill: Bill = NO_BILL
+    is_system: bool = True
+    tokens: int = 0  # calibrated
+    lapsing_tokens: int = 0  # those of them that are billed only for now
     # From here on: up to and including this row.
     length: int = 0
     count: int = 0
@@ -56,7 +62,7 @@ class Row:
     observed_margin: float = 0.0  # and their margin
     notes: tuple[str, ...] = ()
     blocks: int = 0
-    last_marked: "Row | None" = None  # before this one
+    last_marked: Row | None = None  # before this one
     lapsing: Lapsing = _NOTHING  # what the next user message takes off the conversation
     lapsing_system: Lapsing = _NOTHING  # what it, or the next result, takes off `system`
     last_user: int = -1
@@ -66,7 +72,8 @@ class Row:
     @property
     def digest(self) -> str:
         """Of all the messages up to here."""
-        row, waiting = self, []
+        row = self
+        waiting = []
         while row.length and not row._digest:
             waiting.append(row)
             row = row.previous
@@ -74,60 +81,37 @@ class Row:
             row._digest = digest_of_text(row.previous._digest + row.message.digest)
         return self._digest
 
-    def followed_by(self, message: CountedMessage, calibration: Calibration) -> "Row":
-        _, role, content, boundary_tokens, _, blocks, _ = message
-        count, rate, bills = content.tokens + boundary_tokens, calibration.rate, calibration.bills
-        in_place, bill = None, NO_BILL
-        if bills.length or calibration.dropped_bills:
-            digest = message.digest
-            in_place = bills.at(self.length, digest) if self.observed == self.length else None
-            bill = in_place or bills.anywhere(digest) or calibration.dropped_bills.get(digest, NO_BILL)
-        tokens = bill.calibrated_tokens(count, rate)
-        is_system = role == "system" or (role == "developer" and self.is_leading)
-        margin = self.margin + content.margin + _RATE_MARGIN * abs(rate - 1) * content.tokens
-        row = Row(
-            self,
-            message,
-            bill,
-            is_system,
-            tokens,
-            0,
-            self.length + 1,
-            self.count + count,
-            self.system + tokens * is_system,
-            self.conversation + tokens * (not is_system),
-            self.is_leading and is_system,
-            margin,
-            self.length + 1 if in_place else self.observed,
-            margin if in_place else self.observed_margin,
-            tuple(dict.fromkeys(self.notes + content.notes))[:_MAX_NOTES] if content.notes else self.notes,
-            self.blocks + blocks,
-            self if self.message.marks else self.last_marked,
-            self.lapsing,
-            self.lapsing_system,
-            self.last_user,
-            self.last_input,
-        )
-        if role in ("user", "tool"):
-            row._take_off_lapsed()
-        if lapsing_count := content.current_turn_tokens:
-            row._add_lapsing(lapsing_count, tokens - bill.calibrated_tokens(count - lapsing_count, rate))
+    def followed_by(self, message: CountedMessage, calibration: Calibration) -> Row:
+        row = Row(self, message)
+        row.length = self.length + 1
+        row.blocks = self.blocks + message.blocks
+        row.last_marked = self if self.message.marks else self.last_marked
+        row.is_system = message.role == "system" or (message.role == "developer" and self.is_leading)
+        row.is_leading = self.is_leading and row.is_system
+        row.notes = self.notes
+        if notes := message.content.notes:
+            row.notes = tuple(dict.fromkeys(self.notes + notes))[:_MAX_NOTES]
+        is_observed = row._find_bill(calibration)
+        row._add_tokens(calibration.rate)
+        row._add_margin(calibration.rate, is_observed)
+        row._follow_lapsing(calibration.rate)
         return row
 
-    def back_to(self, length: int) -> "Row":
+    def back_to(self, length: int) -> Row:
         row = self
         while row.length > length:
             row = row.previous
         return row
 
-    def rows_from(self, start: int) -> "list[Row]":
-        rows, row = [], self
+    def rows_from(self, start: int) -> list[Row]:
+        rows = []
+        row = self
         while row.length > start:
             rows.append(row)
             row = row.previous
         return rows[::-1]
 
-    def marked_rows(self) -> "list[Row]":
+    def marked_rows(self) -> list[Row]:
         """The last few that have cache markers, up to this one."""
         rows: list[Row] = []
         row = self if self.message.marks else self.last_marked
@@ -136,25 +120,72 @@ class Row:
             row = row.last_marked
         return rows
 
-    def _take_off_lapsed(self) -> None:
-        self.count -= self.lapsing_system.counted
-        self.system -= self.lapsing_system.tokens
-        self.lapsing_system, self.last_input = _NOTHING, self.length - 1
-        if self.message.role == "user":
-            self.count -= self.lapsing.counted
-            self.conversation -= self.lapsing.tokens
-            self.lapsing, self.last_user = _NOTHING, self.length - 1
+    def _find_bill(self, calibration: Calibration) -> bool:
+        """Returns whether the messages up to this one are those of the request last observed."""
+        bills = calibration.bills
+        if not (bills.length or calibration.dropped_bills):
+            return False  # and no digest need be worked out
+        digest = self.message.digest
+        index = self.previous.length
+        if self.previous.observed == index and (in_place := bills.at(index, digest)):
+            self.bill = in_place
+            return True
+        self.bill = bills.anywhere(digest) or calibration.dropped_bills.get(digest, NO_BILL)
+        return False
 
-    def _add_lapsing(self, counted: int, tokens: int) -> None:
-        self.lapsing_tokens = tokens
+    def _add_tokens(self, rate: float) -> None:
+        previous = self.previous
+        count = self.message.tokens
+        self.tokens = self.bill.calibrated_tokens(count, rate)
+        self.count = previous.count + count
+        self.system = previous.system
+        self.conversation = previous.conversation
         if self.is_system:
-            self.lapsing_system = Lapsing(*map(add, self.lapsing_system, (counted, tokens)))
+            self.system += self.tokens
         else:
-            self.lapsing = Lapsing(*map(add, self.lapsing, (counted, tokens)))
+            self.conversation += self.tokens
+
+    def _add_margin(self, rate: float, is_observed: bool) -> None:
+        previous = self.previous
+        content = self.message.content
+        self.margin = previous.margin + content.margin + _RATE_MARGIN * abs(rate - 1) * content.tokens
+        if is_observed:
+            self.observed = self.length
+            self.observed_margin = self.margin
+        else:
+            self.observed = previous.observed
+            self.observed_margin = previous.observed_margin
+
+    def _follow_lapsing(self, rate: float) -> None:
+        """Take off the tokens that lapse with this message, and note those of its own that will."""
+        previous = self.previous
+        role = self.message.role
+        if role in ("user", "tool"):
+            self.count -= previous.lapsing_system.counted
+            self.system -= previous.lapsing_system.tokens
+            self.last_input = previous.length
+        else:
+            self.lapsing_system = previous.lapsing_system
+            self.last_input = previous.last_input
+        if role == "user":
+            self.count -= previous.lapsing.counted
+            self.conversation -= previous.lapsing.tokens
+            self.last_user = previous.length
+        else:
+            self.lapsing = previous.lapsing
+            self.last_user = previous.last_user
+
+        if counted := self.message.content.current_turn_tokens:
+            lasting_tokens = self.bill.calibrated_tokens(self.message.tokens - counted, rate)
+            self.lapsing_tokens = self.tokens - lasting_tokens
+            if self.is_system:
+                self.lapsing_system = self.lapsing_system.plus(counted, self.lapsing_tokens)
+            else:
+                self.lapsing = self.lapsing.plus(counted, self.lapsing_tokens)
 
 
 # Before the first message of every request.
-START = Row(None, CountedMessage("", "system", NO_TOKENS, 0), NO_BILL, True, 0, 0)  # type: ignore[arg-type]
+START = Row(previous=None, message=CountedMessage("", "system", NO_TOKENS))  # type: ignore[arg-type]
 
 
 def rows_of(messages: Iterable[CountedMessage], calibration: Calibration, start: Row = START) -> Row:
@@ -181,13 +212,20 @@ class RunningTotals:
     def __init__(
         self, setup: CountedSetup, last: Row, calibration: Calibration, adjustment: TokenCount = NO_TOKENS
     ) -> None:
-        self.setup, self.last, self.calibration, self.adjustment = setup, last, calibration, adjustment
-        self.conversation = max(last.conversation + adjustment.tokens, 0) if last.conversation else 0
+        self.setup = setup
+        self.last = last
+        self.calibration = calibration
+        self.adjustment = adjustment
         self.system = calibration.system_bill.calibrated_tokens(setup.system.tokens, calibration.rate)
-        self.system += last.system + last.conversation + adjustment.tokens - self.conversation
+        self.system += last.system
         self.tools = calibration.tools_bill.calibrated_tokens(setup.tools.total.tokens, calibration.rate)
+        # The adjustment falls on the conversation. What that cannot take falls on the system prompt.
+        adjusted = last.conversation + adjustment.tokens
+        self.conversation = max(adjusted, 0) if last.conversation else 0
+        self.system += adjusted - self.conversation
         if self.system < 0:  # an adjustment may take off more than the messages, if the tools go unsent
-            self.system, self.tools = 0, self.tools + self.system
+            self.tools += self.system
+            self.system = 0
         self.unexplained = calibration.fixed + self._held()
 
     @property
@@ -208,10 +246,14 @@ class RunningTotals:
         return self.last.rows_from(start)
 
     def tokens_of(self, row: Row) -> int:
-        return row.tokens - row.lapsing_tokens * self.has_lapsed(row)
+        if self.has_lapsed(row):
+            return row.tokens - row.lapsing_tokens
+        return row.tokens
 
     def count_of(self, row: Row) -> int:
-        return row.message.tokens - row.message.content.current_turn_tokens * self.has_lapsed(row)
+        if self.has_lapsed(row):
+            return row.message.tokens - row.message.content.current_turn_tokens
+        return row.message.tokens
 
     def has_lapsed(self, row: Row) -> bool:
         return row.length <= (self.last.last_input if row.is_system else self.last.last_user)
@@ -220,13 +262,12 @@ class RunningTotals:
         sizes = [0 if row.is_system else self.tokens_of(row) for row in self.rows()]
         return spread(self.conversation - self.last.conversation, sizes, sizes)
 
-    def is_of(self, other: "RunningTotals") -> bool:
+    def is_of(self, other: RunningTotals) -> bool:
         """Whether both are of the same request, cache markers included."""
         if self.last is not other.last:
-            ours, theirs = (
-                [(row.length, row.message.marks) for row in each.last.marked_rows()] for each in (self, other)
-            )
-            if self.last.digest != other.last.digest or ours != theirs:
+            if self.last.digest != other.last.digest:
+                return False
+            if _marks_by_place(self.last) != _marks_by_place(other.last):
                 return False
         return self.setup is other.setup or self.setup == other.setup
 
@@ -243,7 +284,9 @@ class RunningTotals:
         last = self.last
         unbilled = last.margin - last.observed_margin
         if self.extends_observed():
-            return math.ceil(unbilled + self.adjustment.margin * (last.observed < last.length))
+            if last.observed < last.length:
+                unbilled += self.adjustment.margin
+            return math.ceil(unbilled)
         billed = _BILLED_MARGIN * last.observed_margin
         return math.ceil(self.overhead_margin() + self.adjustment.margin + billed + unbilled)
 
@@ -255,7 +298,7 @@ class RunningTotals:
             margin += _CARRIED_MARGIN * self._held() if known.observations else _UNSEEN_HISTORY_MARGIN
         return margin + known.fixed_margin
 
-    def recalibrated(self, calibration: Calibration, start: int = 0) -> "RunningTotals":
+    def recalibrated(self, calibration: Calibration, start: int = 0) -> RunningTotals:
         """The same request in the light of a calibration that leaves the rows before `start` as they are."""
         if calibration is self.calibration:
             return self
@@ -269,7 +312,14 @@ class RunningTotals:
             return 0
         if self.extends_observed():
             return known.held
-        return known.carried + known.reply_tokens - known.reply_reasoning_tokens * (self.last.last_user >= 0)
+        held = known.carried + known.reply_tokens
+        if self.last.last_user >= 0:  # a user's message ends the turn in which the reasoning was billed
+            held -= known.reply_reasoning_tokens
+        return held
+
+
+def _marks_by_place(last: Row) -> dict[int, tuple[Mark, ...]]:
+    return {row.length: row.message.marks for row in last.marked_rows()}
 
 
 def spread(change: int, sizes: Sequence[int], margins: Sequence[float]) -> list[int]:
@@ -282,7 +332,10 @@ def spread(change: int, sizes: Sequence[int], margins: Sequence[float]) -> list[
         weights = [margin + size / 1_000 for margin, size in zip(margins, room, strict=True)]
     else:
         weights = list(map(min, margins, room))
-        weights = weights if sum(weights) >= -change else room
-    edges = list(accumulate(weights if any(weights) else [1] * len(sizes), initial=0.0))
+        if sum(weights) < -change:
+            weights = room
+    if not any(weights):
+        weights = [1] * len(sizes)
+    edges = list(accumulate(weights, initial=0.0))
     moves = pairwise(round(change * edge / edges[-1]) for edge in edges)
     return [size + end - start for size, (start, end) in zip(sizes, moves, strict=True)]

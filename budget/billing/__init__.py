@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-
 from budget.billing.families.base import Family
+from budget.billing.families.claude import Claude
 from budget.billing.families.framed import Framed
+from budget.billing.families.gemini import Gemini
+from budget.billing.families.generic import Generic
+from budget.billing.families.openai import OpenAI
 from budget.counting import Counter
 from budget.models.identify import Model
 
 __all__ = ["Family", "family_for"]
 
-# The class in each family's module, which is loaded when a model of that family is first counted for.
-_FAMILIES = {"openai": "OpenAI", "claude": "Claude", "gemini": "Gemini", "generic": "Generic"}
+_FAMILIES: dict[str, type[Framed]] = {
+    "openai": OpenAI,
+    "claude": Claude,
+    "gemini": Gemini,
+    "generic": Generic,
+}
 
 
 def family_for(model: Model, counter: Counter, api: str) -> Family:
     """The billing rules of `model`, when it is reached through the format `api`."""
-    module = import_module(f"budget.billing.families.{model.family}")
-    framed: Framed = getattr(module, _FAMILIES[model.family])(model, counter, api)
+    framed = _FAMILIES[model.family](model, counter, api)
     if model.template is None or model.host == "ollama":  # which has templates of its own, written in Go
         return framed
-    from budget.billing.templates.family import Templated
+    from budget.billing.templates.family import Templated  # jinja2 is slow to import
 
     is_known_server = model.host in ("llamacpp", "vllm")
     files = model.template._replace(server=model.host) if is_known_server else model.template

@@ -11,6 +11,7 @@ import re
 from collections.abc import Mapping
 
 from budget.conversation.parts import Json, Object
+from budget.counting.readers.gguf_header import GgufHeader
 from budget.errors import ConfigError, VocabularyError
 from budget.models.model import Model
 from budget.models.model_files import TemplateFiles
@@ -70,8 +71,6 @@ def _on_this_machine(path: str) -> str:
 
 def _files(description: Mapping[str, Json]) -> Model | None:
     """None if they have gone, only the server's user can read them, or they are another model's."""
-    from budget.counting.readers.gguf_header import GgufHeader
-
     path, size = description["path"], description.get("vocabulary_size")
     try:
         if size and len(GgufHeader(path).numbers("tokenizer.ggml.token_type")) not in (0, size):

@@ -172,16 +172,13 @@ def test_a_step_has_a_list_of_its_own_and_decisions_are_logged(caplog):
     assert caplog.messages == [f"{step.action}: {step.reason}" for step in steps]
 
 
-def test_logging_is_imported_only_by_the_user_and_prints_only_if_asked():
+def test_logging_prints_only_if_asked():
     program = """
-        import contextlib, sys, budget
+        import contextlib, logging, budget
         guard = budget.Guard(budget.Ledger("gpt-4o", counter=len, context_window=1_000))
         def overflow():
             with contextlib.suppress(budget.ContextOverflowError):
                 guard.before_request([{"role": "user", "content": "a" * 2_000}])
-        overflow()
-        assert "logging" not in sys.modules
-        import logging
         overflow()
         logging.basicConfig(format="%(levelname)s %(budget_event)s %(budget_tokens)d")
         overflow()

@@ -9,6 +9,7 @@ from copy import copy
 from math import sqrt
 
 from budget.billing.families.base import Family
+from budget.billing.media.attachments import attachment
 from budget.billing.notations.schemas import compact, spaced
 from budget.conversation.counts import NO_TOKENS, TokenCount, ToolsCount
 from budget.conversation.parts import (
@@ -140,8 +141,6 @@ class Framed(Family):
             case Data():
                 return self.data(part.value)
             case Media():
-                from budget.billing.media.attachments import attachment
-
                 return attachment(part, self.rules, self.text)
             case ToolLoad():
                 return (self.definition(part.tool) if part.tool else TokenCount()) + self.rules.tool_load
