@@ -59,7 +59,7 @@ class Verdict(NamedTuple):
 def corrected(usage: Usage, sent: RunningTotals) -> Usage:
     """Some gateways count the cached tokens inside the input figure, and again beside it."""
     cached = usage.input_tokens - usage.fresh_tokens
-    if not 0 < cached <= usage.fresh_tokens:
+    if usage.iterations or not 0 < cached <= usage.fresh_tokens:
         return usage
     error_if_repeated, error = abs(usage.fresh_tokens - sent.total), abs(usage.input_tokens - sent.total)
     is_repeated = error > sent.margin() and error_if_repeated < min(error, cached / 4)

@@ -1,5 +1,6 @@
 """What a response or a refusal does to a model's record. `evidence.py` says what is believed."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from budget.accounting import evidence
@@ -10,7 +11,7 @@ from budget.accounting.prompts import CountedPrompt
 from budget.accounting.snapshot import Basis
 from budget.accounting.subject import Subject
 from budget.accounting.totals import RunningTotals
-from budget.conversation.usage import Outcome, Usage
+from budget.conversation.usage import Outcome, Usage, tier_named
 from budget.costs.prompt_cache import remembered
 from budget.costs.spending import Spending
 from budget.models import hosts
@@ -50,6 +51,8 @@ class Settled(NamedTuple):
 def settle_response(outcome: Outcome, sent: Basis, record: ModelRecord, subject: Subject) -> Settled:
     totals = sent.totals.recalibrated(record.calibration)
     usage = outcome.usage and evidence.corrected(outcome.usage, totals)
+    if usage and not outcome.names_tier and totals.setup.service_tier:
+        usage = replace(usage, service_tier=tier_named(totals.setup.service_tier))
     verdict = evidence.weigh_response(
         outcome._replace(usage=usage), totals, _circumstances(sent, record, subject)
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias
@@ -13,6 +14,11 @@ from budget.errors import ConfigError
 Prices: TypeAlias = Mapping[str, Mapping[str, float]]  # by model, then by kind; dollars a million tokens
 
 _PRICE_KINDS = ("input", "output", "cache_read", "cache_write")
+_OTHER_PRICE_KINDS = (
+    r"cache_write_1h|(input|output)_(audio|image|video)|cache_(audio|image|video)_read"
+    r"|request|web_search|file_search|maps_search|x_search|code_execution|image_generation"
+    r"|(tier|region)_.+"
+)
 _LEAST_VALUES = {
     "context_window": 1,
     "output_reserve": 0,
@@ -86,7 +92,11 @@ def _unmet_rule(key: str, value: Any) -> str | None:
 def _is_price(model: object, price: object) -> bool:
     if not isinstance(model, str) or not isinstance(price, Mapping) or not price:
         return False
-    return all(kind in _PRICE_KINDS and _is_amount(amount) for kind, amount in price.items())
+    return all(_is_price_kind(kind) and _is_amount(amount) for kind, amount in price.items())
+
+
+def _is_price_kind(kind: object) -> bool:
+    return kind in _PRICE_KINDS or (isinstance(kind, str) and bool(re.fullmatch(_OTHER_PRICE_KINDS, kind)))
 
 
 def _is_amount(value: Any) -> bool:

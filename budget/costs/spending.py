@@ -5,9 +5,14 @@ from typing import NamedTuple
 
 from budget.config.settings import Prices
 from budget.conversation.usage import Usage
-from budget.costs.prices import Listing, period_of, rates_for, tier_of
+from budget.costs.catalogue import Listing, band_of, is_loaded, period_of
+from budget.costs.prices import billed_parts, rates_for
 
 _MOST_PERIODS = 6  # kept apart for one model and tier, so that a state stays small
+# Prices change at sizes of input that only the catalogue knows, and it is slow to load. Until it is loaded,
+# requests of different sizes are kept apart, unless they are too small for any price to have changed.
+_MOST_BATCHES = 24
+SMALL_REQUEST_TOKENS = 16_000
 
 
 @dataclass(frozen=True)
@@ -24,8 +29,9 @@ class Spent:
 
 class _Terms(NamedTuple):
     listing: Listing
-    tier: int
+    input_tokens: int  # a size that has the rates of each of the requests
     service_tier: str
+    region: str = ""
 
 
 class _Batch(NamedTuple):
@@ -47,25 +53,25 @@ class Spending(NamedTuple):
     unpriced: tuple[_Batch, ...] = ()
 
     def plus(self, usage: Usage, listing: Listing, time: float) -> "Spending":
-        requests, total = self.requests + 1, self.usage + usage
+        spending = self._replace(requests=self.requests + 1, usage=self.usage + usage)
         if usage.cost_usd is not None:
-            return Spending(requests, total, self.priced_usd + usage.cost_usd, self.unpriced)
-        terms = _Terms(listing, tier_of(usage.input_tokens), usage.service_tier)
-        new = _Batch(terms, period_of(time), 1, usage)
-        alike = [batch for batch in self.unpriced if batch.terms == terms]
-        if alike and alike[-1].period == new.period:
-            new = alike.pop().joined(new)
-        elif len(alike) == _MOST_PERIODS:
-            alike[:2] = [alike[0].joined(alike[1])]
-        others = (batch for batch in self.unpriced if batch.terms != terms)
-        return Spending(requests, total, self.priced_usd, (*others, *alike, new))
+            return spending._replace(priced_usd=self.priced_usd + usage.cost_usd)
+        batches = self.unpriced
+        for part in billed_parts(usage, listing):
+            size = _size_to_file_under(part.listing, part.usage.input_tokens)
+            terms = _Terms(part.listing, size, usage.service_tier, usage.region)
+            batches = _with_batch(batches, _Batch(terms, period_of(time), part.requests, part.usage))
+        if len(batches) > _MOST_BATCHES:
+            batches = _in_bands(batches)
+        return spending._replace(unpriced=batches)
 
     def priced(self, own_prices: Prices | None) -> "Spending":
         """With every batch that has a price added to `priced_usd`."""
-        usd, unpriced = self.priced_usd, []
+        usd = self.priced_usd
+        unpriced = []
         for batch in self.unpriced:
-            listing, tier, service_tier = batch.terms
-            if rates := rates_for(listing, own_prices, tier, batch.period, service_tier):
+            listing, input_tokens, service_tier, region = batch.terms
+            if rates := rates_for(listing, own_prices, input_tokens, batch.period, service_tier, region):
                 usd += rates.cost_usd(batch.usage, batch.requests)
             else:
                 unpriced.append(batch)
@@ -84,3 +90,28 @@ class Spending(NamedTuple):
             usage.cache_write_tokens,
             usage.output_tokens,
         )
+
+
+def _size_to_file_under(listing: Listing, input_tokens: int) -> int:
+    if is_loaded() or not listing.provider:
+        return band_of(listing, input_tokens)
+    return input_tokens if input_tokens > SMALL_REQUEST_TOKENS else 0
+
+
+def _with_batch(batches: tuple[_Batch, ...], new: _Batch) -> tuple[_Batch, ...]:
+    alike = [batch for batch in batches if batch.terms == new.terms]
+    others = [batch for batch in batches if batch.terms != new.terms]
+    if alike and alike[-1].period == new.period:
+        new = alike.pop().joined(new)
+    elif len(alike) == _MOST_PERIODS:
+        alike[:2] = [alike[0].joined(alike[1])]
+    return (*others, *alike, new)
+
+
+def _in_bands(batches: tuple[_Batch, ...]) -> tuple[_Batch, ...]:
+    """With those joined that the catalogue prices alike."""
+    joined: tuple[_Batch, ...] = ()
+    for batch in sorted(batches, key=lambda batch: batch.period):
+        terms = batch.terms._replace(input_tokens=band_of(batch.terms.listing, batch.terms.input_tokens))
+        joined = _with_batch(joined, batch._replace(terms=terms))
+    return joined

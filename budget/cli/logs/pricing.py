@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from budget.cli.logs.log import Request
 from budget.config.settings import Prices
-from budget.costs.prices import Listing, period_of, rates_for, tier_of
+from budget.costs.catalogue import Listing, band_of, period_of
+from budget.costs.prices import Part, Rates, billed_parts, rates_for
 from budget.costs.spending import Spent
 from budget.models.identify import identify
 
@@ -28,18 +29,29 @@ class Pricer:
     """Prices each request at its own date and tier."""
 
     def __init__(self, prices: Prices | None) -> None:
-        self._rates = cache(lambda model, *terms: rates_for(listing_of(model), prices, *terms))
+        self._rates = cache(lambda listing, *terms: rates_for(listing, prices, *terms))
         self.cost_of = cache(self._cost_of)
 
     def _cost_of(self, request: Request) -> Cost | None:
-        usage, size = request.usage, request.usage.input_tokens
-        rates = self._rates(request.model, tier_of(size), period_of(request.time), usage.service_tier)
-        if rates is None:
+        usage = request.usage
+        whole = Part(listing_of(request.model), usage, 1)
+        if (own_rates := self._rates_of(whole, request)) is None:
             return None
-        output_usd = rates.output * usage.output_tokens + rates.web_search * usage.web_searches
-        input_usd, unread = rates.cost_usd(usage) - output_usd, size - usage.cache_read_tokens
-        unread_usd = input_usd - rates.cache_read * usage.cache_read_tokens
-        return Cost(input_usd, output_usd, rates.cache_read, unread_usd / unread if unread else rates.input)
+        input_usd = output_usd = read_usd = 0.0
+        for part in billed_parts(usage, whole.listing):
+            if (rates := self._rates_of(part, request)) is None:
+                return None
+            input_usd += rates.input_usd(part.usage, part.requests)
+            output_usd += rates.output_usd(part.usage)
+            read_usd += rates.cache_read * part.usage.cache_read_tokens
+        unread = usage.input_tokens - usage.cache_read_tokens
+        unread_rate = (input_usd - read_usd) / unread if unread else own_rates.input
+        return Cost(input_usd, output_usd, own_rates.cache_read, unread_rate)
+
+    def _rates_of(self, part: Part, request: Request) -> Rates | None:
+        band = band_of(part.listing, part.usage.input_tokens)
+        usage = request.usage
+        return self._rates(part.listing, band, period_of(request.time), usage.service_tier, usage.region)
 
     def spent_on(self, requests: list[Request]) -> Spent:
         usages, costs = [request.usage for request in requests], list(map(self.cost_of, requests))

@@ -11,6 +11,7 @@ from numbers import Real
 
 from budget.conversation.usage import Outcome, Usage
 from budget.formats.mirror import fields_of
+from budget.formats.responses.charges import read_terms, with_charges
 from budget.formats.responses.fields import Fields, at, fields, listed
 from budget.formats.responses.stops import read_stop
 from budget.formats.responses.usage import read_figures
@@ -21,7 +22,7 @@ _USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata")
 _EVENT_KEYS = ("response", "message", "delta", "chunk", "metadata", "messageStop")
 _WRAPPERS = (*_USAGE_KEYS, *_EVENT_KEYS, "response_metadata", "x_groq", "stats")
 _DEPTH = 3
-_USUAL_TIERS = ("auto", "default", "standard", "on_demand")
+_NO_USAGE = Usage()
 _SERVER_BLOCKS = ("server_tool_use", "mcp_tool_use")
 _SERVER_ITEMS = (
     *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"),
@@ -31,23 +32,33 @@ _BEDROCK_ERRORS = ("validationException", "modelStreamErrorException")
 
 
 def read_outcome(response: object) -> Outcome:
+    if isinstance(response, Outcome):
+        return Outcome(*response)
     if isinstance(response, Usage):
-        return Outcome(response, is_whole=True)
+        return Outcome(response, is_whole=True, names_tier=bool(response.service_tier))
     if isinstance(response, Real):
         response = {"input_tokens": response}
     holders = _holders(fields(response), _DEPTH)
-    stop, figures = read_stop(holders), next(filter(None, map(read_figures, holders)), None)
+    stop = read_stop(holders)
+    figures = next(filter(None, map(read_figures, holders)), None)
     if figures is None:
-        return Outcome(stop=stop)
+        # A stream may show a fee in an event that has no figures.
+        usage = with_charges(_NO_USAGE, holders)
+        return Outcome(None if usage is _NO_USAGE else usage, stop)
+    usage = with_charges(figures.usage, holders)
+    tier, region = read_terms(holders)
+    if tier or region:
+        usage = replace(usage, service_tier=tier or "", region=region)
     ids = (each.get("id") or each.get("responseId") or each.get("response_id") for each in holders)
     return Outcome(
-        replace(figures.usage, service_tier=tier) if (tier := _service_tier(holders)) else figures.usage,
-        stop,
-        figures.request_tokens,
-        figures.ran_server_tools or _ran_server_tools(holders),
-        figures.is_native,
-        figures.usage.input_tokens > 0 and not _is_event(holders[0], bool(stop)),
-        str(next(filter(None, ids), "")),
+        usage=usage,
+        stop=stop,
+        request_tokens=figures.request_tokens,
+        ran_server_tools=figures.ran_server_tools or _ran_server_tools(holders),
+        is_native=figures.is_native,
+        is_whole=usage.input_tokens > 0 and not _is_event(holders[0], bool(stop)),
+        response_id=str(next(filter(None, ids), "")),
+        names_tier=tier is not None,
     )
 
 
@@ -62,7 +73,7 @@ def error_in(response: object) -> object:
 
 def is_no_response(value: object) -> bool:
     """Whether this is something else that a caller may have at hand: the stream, a coroutine, the text."""
-    if value is None or isinstance(value, Real):
+    if value is None or isinstance(value, Real | Outcome):
         return False
     if (found := fields_of(value)) is not None:
         return isinstance(found.get("stream"), Iterable)  # as Bedrock returns one
@@ -84,11 +95,6 @@ def _is_event(outer: Fields, has_stopped: bool) -> bool:
         return not has_stopped
     is_chunk = outer.get("object") == "chat.completion.chunk" or outer.get("type") == "chunk"
     return is_chunk or str(outer.get("type")).startswith(("message_", "response."))
-
-
-def _service_tier(holders: list[Fields]) -> str:
-    named = (each.get(key) for key in ("speed", "service_tier") for each in holders)
-    return next((name for name in named if isinstance(name, str) and name not in _USUAL_TIERS), "")
 
 
 def _ran_server_tools(holders: list[Fields]) -> bool | None:

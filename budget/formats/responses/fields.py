@@ -45,6 +45,12 @@ def amount(value: object) -> float | None:
     return float(value) if is_number and 0 <= value < _LARGEST_FIGURE else None  # type: ignore[arg-type, operator]
 
 
+def word(value: object) -> str:
+    """A text, or an enum's. Empty for anything else."""
+    text = getattr(value, "value", value)
+    return text if isinstance(text, str) else ""
+
+
 def tokens_at(holder: Fields, *paths: str) -> int:
     """The first of these that holds a count above zero."""
     for path in paths:
