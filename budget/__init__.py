@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     )
     from budget.formats.overflow import Overflow, parse_overflow
     from budget.integrations.clients import wrap
-    from budget.loop.stores import Store
+    from budget.loop.money.scopes import Scope
+    from budget.loop.stores import ScopeStore, Store
     from budget.models.counters import counter
     from budget.policy.guard import Guard
     from budget.policy.step import Step
@@ -45,6 +46,8 @@ __all__ = [
     "Ledger",
     "Overflow",
     "RequestError",
+    "Scope",
+    "ScopeStore",
     "ShrinkDelta",
     "Snapshot",
     "SpendLimitError",
@@ -74,6 +77,8 @@ _HOMES = {
     "Ledger": "budget.accounting.ledger",
     "Overflow": "budget.formats.overflow",
     "RequestError": "budget.errors",
+    "Scope": "budget.loop.money.scopes",
+    "ScopeStore": "budget.loop.stores",
     "ShrinkDelta": "budget.accounting.shrink",
     "Snapshot": "budget.accounting.snapshot",
     "SpendLimitError": "budget.errors",

@@ -41,13 +41,19 @@ class ContextOverflowError(BudgetError):
 
 
 class SpendLimitError(BudgetError):
-    """The next request would take what has been spent past `Config.max_spend_usd`."""
+    """The next request would take what has been spent past a limit.
 
-    def __init__(self, message: str, spent_usd: float, next_usd: float, limit_usd: float) -> None:
-        super().__init__(message, spent_usd, next_usd, limit_usd)
+    `scope` is the name of the `Scope` whose limit it is, or None for a conversation's `Config.max_spend_usd`.
+    """
+
+    def __init__(
+        self, message: str, spent_usd: float, next_usd: float, limit_usd: float, scope: str | None = None
+    ) -> None:
+        super().__init__(message, spent_usd, next_usd, limit_usd, scope)
         self.spent_usd = spent_usd
         self.next_usd = next_usd
         self.limit_usd = limit_usd
+        self.scope = scope
 
     def __str__(self) -> str:
         return str(self.args[0])

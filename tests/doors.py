@@ -69,27 +69,61 @@ def conversation(api, turns, tokens, opening="Hello."):
     return history
 
 
-def connect(api, server, *, is_async=False):
+def connect(api, server, *, is_async=False, key="test"):
     if api == "gemini":
-        return genai.Client(vertexai=False, api_key="test", http_options={"base_url": server.origin})
+        return genai.Client(vertexai=False, api_key=key, http_options={"base_url": server.origin})
     if api == "converse":
         return boto3.client(
             "bedrock-runtime",
             endpoint_url=server.origin,
             region_name="us-east-1",
-            aws_access_key_id="test",
+            aws_access_key_id=key,
             aws_secret_access_key="test",
             config=botocore.config.Config(retries={"total_max_attempts": 1}, defaults_mode="legacy"),
         )
     if api == "messages":
         kind = anthropic.AsyncAnthropic if is_async else anthropic.Anthropic
-        return kind(base_url=server.origin, api_key="test", max_retries=0)
+        return kind(base_url=server.origin, api_key=key, max_retries=0)
     return (openai.AsyncOpenAI if is_async else openai.OpenAI)(
-        base_url=server.url, api_key="test", max_retries=0
+        base_url=server.url, api_key=key, max_retries=0
     )
 
 
-def arguments(api, history, model=None, max_tokens=500):
+def arguments(api, history, model=None, max_tokens=500, system=None, user=None, **more):
+    """`system` and `user` are put where each format has them, and `more` is passed as it is."""
+    request = _plain_arguments(api, history, model, max_tokens)
+    if system:
+        request = _with_setting(api, request, _system_prompts(history, system)[api])
+    if user:
+        request = _with_setting(api, request, _end_users(user)[api])
+    return _with_setting(api, request, more)
+
+
+def _with_setting(api, request, setting):
+    return request | ({"config": request["config"] | setting} if api == "gemini" else setting)
+
+
+def _system_prompts(history, text):
+    return {
+        "chat": {"messages": [say("chat", "system", text), *history]},
+        "responses": {"instructions": text},
+        "messages": {"system": text},
+        "gemini": {"system_instruction": text},
+        "converse": {"system": [{"text": text}]},
+    }
+
+
+def _end_users(name):
+    return {
+        "chat": {"user": name},
+        "responses": {"safety_identifier": name},
+        "messages": {"metadata": {"user_id": name}},
+        "gemini": {"http_options": {"headers": {"x-goog-api-key": name}}},  # its API names no user
+        "converse": {"requestMetadata": {"user_id": name}},
+    }
+
+
+def _plain_arguments(api, history, model, max_tokens):
     return {
         "chat": {"model": model or GPT, "messages": history, "max_tokens": max_tokens},
         "responses": {"model": model or GPT, "input": history, "max_output_tokens": max_tokens},

@@ -357,7 +357,7 @@ def _fault_in(request):
         return "`max_tokens` must be greater than `thinking.budget_tokens`"
     for at, item in enumerate(request.items):
         if item.role == "thinking" and item.text != _signature(request.items[:at]):
-            return "a thinking block is not valid after this prefix"
+            return "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
     return _unpaired_in(history)
 
 

@@ -4,10 +4,12 @@ Everything that an account knows is in values that never change. Each method wor
 assigns them, so an error or a Ctrl-C on the way leaves the account as it was.
 """
 
+from __future__ import annotations
+
 import os
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from budget.accounting.calibration import UNCALIBRATED
 from budget.accounting.evidence import Verdict
@@ -18,17 +20,21 @@ from budget.accounting.snapshot import Basis, Origin, Snapshot, basis_of
 from budget.accounting.subject import Subject
 from budget.accounting.totals import RunningTotals
 from budget.config.limits import Limits
-from budget.conversation.parts import Message
 from budget.conversation.usage import Outcome, Usage
 from budget.costs.prices import Listing
 from budget.costs.spending import Spending
 from budget.errors import BudgetWarning, ConfigError, RequestError
 from budget.formats.base import Format
+from budget.formats.overflow import Overflow
 from budget.formats.reading import Reading, empty_reading, read, read_appended
 from budget.log import INFO, log_event
 
-if TYPE_CHECKING:
-    from budget.formats.overflow import Overflow
+
+class Measurement(NamedTuple):
+    """A request that has been counted, and that the account may or may not go on from."""
+
+    request: CountedRequest
+    snapshot: Snapshot
 
 
 class _Now(NamedTuple):
@@ -46,7 +52,9 @@ class Account:
     def __init__(
         self, subject: Subject, api: Format | None, clock: Callable[[], float], ledger_id: str = ""
     ) -> None:
-        self.api, self.clock, self.ledger_id = api, clock, ledger_id or os.urandom(8).hex()
+        self.api = api
+        self.clock = clock
+        self.ledger_id = ledger_id or os.urandom(8).hex()
         self._now = self._opened(subject, RequestCounter(subject.model, subject.counter), Learned())
 
     @property
@@ -90,26 +98,30 @@ class Account:
     def append(self, message: object) -> Snapshot:
         return self.enter(read_appended(message, self.reading))
 
-    def enter(self, reading: Reading) -> Snapshot:
-        """`reading` must have been read against `self.reading`."""
-        now, requested = self._now, reading.setup.model or self._now.requested_model
-        if requested != now.requested_model:
-            now.subject.check_change(now.requested_model, requested)
-        request = now.request_counter.count(reading, now.request, now.record.calibration)
-        self._now = _Now(*now[:5], request, requested, now.answer)
-        return self.snapshot_of(request.totals)
+    def preview(self, request: object) -> Snapshot:
+        return self.count(read(request, self.api, self.reading.forked())).snapshot
 
-    def format_of(self, request: object) -> Format:
-        return read(request, self.api, self.reading).format
+    def enter(self, reading: Reading) -> Snapshot:
+        measurement = self.count(reading)
+        self.go_on_from(measurement)
+        return measurement.snapshot
+
+    def count(self, reading: Reading) -> Measurement:
+        """It changes nothing. `reading` must have been read against `self.reading`."""
+        now = self._now
+        if reading.setup.model and reading.setup.model != now.requested_model:
+            now.subject.check_change(now.requested_model, reading.setup.model)
+        request = now.request_counter.count(reading, now.request, now.record.calibration)
+        return Measurement(request, self.snapshot_of(request.totals))
+
+    def go_on_from(self, measurement: Measurement) -> None:
+        """Make it the request last measured."""
+        model = measurement.request.reading.setup.model or self._now.requested_model
+        self._now = self._now._replace(request=measurement.request, requested_model=model)
 
     def snapshot_of(self, totals: RunningTotals) -> Snapshot:
         now = self._now
         return Snapshot(Basis(now.origin, totals, totals.setup.max_output, now.record.prompts, self.clock()))
-
-    def tokens_of(self, message: Message) -> int:
-        """Of a message that need not be in the request."""
-        assert self._now.request
-        return round(self.record.calibration.rate * self._now.request.family.content(message).tokens)
 
     def basis_of(self, sent: object) -> Basis:
         """Of a snapshot that this ledger made; by default of the latest."""
@@ -132,26 +144,36 @@ class Account:
 
     def observe(self, outcome: Outcome, sent: Basis) -> Verdict:
         """Settle a response, or settle it again with one more event of its stream."""
-        now, earlier = self._now, self._now.answer
-        record, spending = now.record, now.learned.spending
-        if earlier and earlier.is_continued_by(outcome, sent):
-            if (outcome := earlier.outcome.updated(outcome)) == earlier.outcome:
-                return earlier.verdict
-            record, spending = earlier.record, earlier.spending
-        else:
+        now = self._now
+        earlier = now.answer
+        if earlier and not earlier.is_continued_by(outcome, sent):
             earlier = None
-        settled = settle_response(outcome, sent, record, now.subject) if self._is_current(sent) else None
-        usage = settled.usage if settled else outcome.usage
-        verdict = settled.verdict if settled else Verdict(is_overflow=outcome.stop == "overflow")
+        record = now.record
+        spending = now.learned.spending
+        if earlier:
+            outcome = earlier.outcome.updated(outcome)
+            if outcome == earlier.outcome:
+                return earlier.verdict
+            record = earlier.record
+            spending = earlier.spending
+
+        settled = None
+        usage = outcome.usage
+        verdict = Verdict(is_overflow=outcome.stop == "overflow")
+        if self._is_current(sent):
+            settled = settle_response(outcome, sent, record, now.subject)
+            usage = settled.usage
+            verdict = settled.verdict
         spent = spending.plus(usage, sent.origin.listing, sent.time) if usage else spending
         self._adopt(settled, spent, Answer(sent, outcome, verdict, record, spending))
         if not earlier or earlier.verdict.suspect != verdict.suspect:
             self._report_set_aside(verdict)
         return verdict
 
-    def refuse(self, overflow: "Overflow", sent: Basis) -> Verdict:
+    def refuse(self, overflow: Overflow, sent: Basis) -> Verdict:
         """Learn what can be believed of an error."""
-        now, answer = self._now, self._now.answer
+        now = self._now
+        answer = now.answer
         if not self._is_current(sent):
             return Verdict(is_overflow=True)
         settled = settle_refusal(overflow, sent, now.record, now.subject)
@@ -161,7 +183,8 @@ class Account:
         return settled.verdict
 
     def charge(self, usage: Usage, listing: Listing) -> None:
-        now, time = self._now, self.clock()
+        now = self._now
+        time = self.clock()
         learned = now.learned._replace(spending=now.learned.spending.plus(usage, listing, time))
         answer = now.answer and now.answer._replace(spending=now.answer.spending.plus(usage, listing, time))
         self._now = now._replace(learned=learned, answer=answer)
@@ -176,7 +199,7 @@ class Account:
     def expect_response(self) -> None:
         """What comes next answers a new send, even one of the same request."""
         if self._now.answer:
-            self._now = _Now(*self._now[:7], None)
+            self._now = self._now._replace(answer=None)
 
     # Moving
 
@@ -221,18 +244,27 @@ class Account:
         return sent.origin.identity == origin.identity and sent.origin.vocabulary == origin.vocabulary
 
     def _adopt(self, settled: Settled | None, spending: Spending, answer: Answer | None) -> None:
-        subject, request_counter, origin, learned, record, request, requested_model, _ = self._now
-        learned = Learned(learned.models, spending)
-        if settled:
-            if settled.record.window != record.window:
-                origin = origin._replace(limits=subject.limits(settled.record.window))
-                window = origin.limits and origin.limits.window
-                message = f"the window is really {window} tokens"
-                log_event(INFO, "window", message, model=subject.model.name, window=window)
-            if request and request.totals.is_of(settled.totals):
-                request = request._replace(totals=settled.totals)
-            record, learned = settled.record, learned.with_record(origin.identity, settled.record)
-        self._now = _Now(subject, request_counter, origin, learned, record, request, requested_model, answer)
+        now = self._now
+        learned = Learned(now.learned.models, spending)
+        if settled is None:
+            self._now = now._replace(learned=learned, answer=answer)
+            return
+        origin = now.origin
+        if settled.record.window != now.record.window:
+            origin = origin._replace(limits=now.subject.limits(settled.record.window))
+            window = origin.limits and origin.limits.window
+            message = f"the window is really {window} tokens"
+            log_event(INFO, "window", message, model=now.subject.model.name, window=window)
+        request = now.request
+        if request and request.totals.is_of(settled.totals):
+            request = request._replace(totals=settled.totals)
+        self._now = now._replace(
+            origin=origin,
+            learned=learned.with_record(origin.identity, settled.record),
+            record=settled.record,
+            request=request,
+            answer=answer,
+        )
 
     def _report_set_aside(self, verdict: Verdict) -> None:
         if verdict.size or not verdict.suspect:

@@ -56,6 +56,7 @@ class CountedSetup(NamedTuple):
     default_lifetime: str = ""
     is_explicit_only: bool = False
     service_tier: str = ""
+    region: str = ""
 
     @property
     def margin(self) -> float:

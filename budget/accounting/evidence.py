@@ -85,10 +85,14 @@ def weigh_error(overflow: "Overflow", sent: RunningTotals) -> Verdict:
 
     `requested` is not weighed, since it may be only a lower bound.
     """
-    if overflow.input_tokens and _is_far_below(overflow.input_tokens, sent):
-        return Verdict(is_overflow=True)
+    size = overflow.input_tokens
     window = overflow.limit if (overflow.limit or 0) >= _LEAST_WINDOW else None
-    return Verdict(overflow.input_tokens, window, is_overflow=True)
+    has_stopped_counting = window is not None and window + 1 in (size, overflow.requested)
+    if size and has_stopped_counting and size < sent.total:  # so the size is only a lower bound
+        return Verdict(window=window, is_overflow=True)
+    if size and _is_far_below(size, sent):
+        return Verdict(is_overflow=True)
+    return Verdict(size, window, is_overflow=True)
 
 
 def _weigh_size(billed: int, outcome: Outcome, sent: RunningTotals, known: Circumstances) -> Verdict:

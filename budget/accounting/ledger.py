@@ -7,15 +7,18 @@ import time
 import warnings
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from budget.accounting.account import Account
+from budget.accounting.cap_sizes import CapSizes, cap_sizes
 from budget.accounting.learned import Learned
 from budget.accounting.snapshot import Snapshot
 from budget.accounting.states import read_state, write_state
 from budget.accounting.subject import Subject
+from budget.capping.caps import cap_each
+from budget.capping.cutter import Capped
+from budget.capping.outputs import Output
 from budget.config import Config
-from budget.config.limits import tool_output_max_tokens
 from budget.conversation.usage import Outcome
 from budget.costs.prices import Listing
 from budget.costs.spending import Spent
@@ -27,10 +30,7 @@ from budget.formats.stored import restored_reading, stored_reading
 from budget.models import counters
 from budget.models.identify import identify
 from budget.models.model import Model
-
-if TYPE_CHECKING:
-    from budget.capping.cutter import Capped
-    from budget.capping.outputs import Output
+from budget.models.servers import ask_server, served_model
 
 _PICKLE_VERSION = 1
 
@@ -75,9 +75,8 @@ class Ledger:
 
         It contacts that URL alone, and only now.
         """
-        from budget.models.servers import ask_server, served_model
-
-        ledger, served = cls.__new__(cls), served_model(ask_server(base_url, model, api_key))
+        served = served_model(ask_server(base_url, model, api_key))
+        ledger = cls.__new__(cls)
         ledger._open(served, context_window, counter, api, config, state, clock)
         return ledger
 
@@ -101,6 +100,10 @@ class Ledger:
     def measure(self, request: object) -> Snapshot:
         """Measure what you pass to the SDK, or a bare list of messages. Only what changed is counted."""
         return self._account.measure(request)
+
+    def preview(self, request: object) -> Snapshot:
+        """The snapshot that `measure` would give, with nothing changed or remembered."""
+        return self._account.preview(request)
 
     def append(self, message: object) -> Snapshot:
         """Add a message to the request last measured, in time independent of the history."""
@@ -128,13 +131,7 @@ class Ledger:
         """Cap parallel results so that together they take at most half the room that compaction can make."""
         if isinstance(outputs, str | bytes | dict):
             raise ConfigError("cap_all takes a list of outputs; for one, use cap")
-        account, together = self._account, None
-        if account.limits:
-            calibration = account.record.calibration
-            totals = account.request and account.request.totals.recalibrated(calibration)
-            overhead = totals.total - totals.conversation if totals else 0
-            together = max(int((account.limits.limit() - overhead) / 2 / max(calibration.rate, 1)), 0)
-        return self._cap_each(outputs, together)
+        return self._cap_each(outputs, self._cap_sizes().together)
 
     def switch(
         self,
@@ -178,8 +175,6 @@ class Ledger:
         if pickled["version"] != _PICKLE_VERSION:
             raise ConfigError(f"this ledger was pickled by a later release, in version {pickled['version']}")
         name, host, server = pickled["model"]
-        if server:
-            from budget.models.servers import served_model
         model = served_model(server) if server else identify(name, host or None)
         api = pickled["api"] and format_named(pickled["api"])
         subject = Subject(model, pickled["counter"], pickled["config"])
@@ -212,13 +207,12 @@ class Ledger:
             self._account.restore(read_state("ledger", Learned, state))
 
     def _cap_each(self, outputs: Iterable[Output], together: int | None) -> list[Capped]:
-        from budget.capping.caps import cap_each
-        from budget.capping.cutter import CapLimits
+        return cap_each(outputs, self._cap_sizes().each, self.counter, self.config.spill_dir, together)
 
-        config = self.config
-        tokens = tool_output_max_tokens(config, self._account.limits)
-        limits = CapLimits(tokens, config.tool_output_max_bytes, config.tool_output_max_lines)
-        return cap_each(outputs, limits, self.counter, config.spill_dir, together)
+    def _cap_sizes(self) -> CapSizes:
+        account = self._account
+        totals = account.request and account.request.totals.recalibrated(account.record.calibration)
+        return cap_sizes(self.config, account.limits, totals)
 
 
 def account_of(ledger: Ledger) -> Account:

@@ -184,6 +184,7 @@ class RequestCounter:
             default_lifetime=markers.default_lifetime,
             is_explicit_only=markers.is_explicit_only,
             service_tier=_service_tier(setup),
+            region=str((setup.cache_settings or {}).get("inference_geo") or ""),
         )
 
     def _count_tools(self, family: Family, toolset: ToolSet) -> _CountedTools:

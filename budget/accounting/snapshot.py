@@ -46,7 +46,8 @@ class Basis(NamedTuple):
 
     def rates(self) -> Rates | None:
         origin, totals = self.origin, self.totals
-        return rates_for(origin.listing, origin.prices, totals.total, self.time, totals.setup.service_tier)
+        terms = (totals.setup.service_tier, totals.setup.region)
+        return rates_for(origin.listing, origin.prices, totals.total, self.time, *terms)
 
     def expected_usage(self) -> Usage:
         rules = cache_rules(self.origin.listing.maker_name)

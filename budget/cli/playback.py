@@ -94,7 +94,8 @@ class _Player:
         except ContextOverflowError as error:
             stopped = error.snapshot
             return Turn("stop", stopped.overhead, stopped.conversation, str(error), recorded, None, summaries)
-        action = "clear" if action == "send" and "after clearing" in step.reason else action
+        if action == "send" and any(edit.is_new for edit in step.edits):
+            action = "clear"
         self._is_rewritten |= action != "send"
         snapshot, usage = step.snapshot, recorded.usage
         if self._is_rewritten:

@@ -6,6 +6,7 @@ from budget.config.settings import Config
 from budget.errors import ConfigError
 
 TOOL_OUTPUT_MAX_TOKENS = 12_000
+_LEAST_TOOL_OUTPUT_TOKENS = 250
 
 
 class Limits(NamedTuple):
@@ -61,10 +62,15 @@ def derive_limits(config: Config, window: int, input_limit: int | None = None) -
     )
 
 
-def tool_output_max_tokens(config: Config, limits: Limits | None) -> int:
+def tool_output_max_tokens(config: Config, limits: Limits | None, room: int | None = None) -> int:
+    """`room` is what the trigger leaves for the conversation, where that is known."""
     if config.tool_output_max_tokens is not None:
         return config.tool_output_max_tokens
-    return min(TOOL_OUTPUT_MAX_TOKENS, limits.window // 8) if limits else TOOL_OUTPUT_MAX_TOKENS
+    if limits is None:
+        return TOOL_OUTPUT_MAX_TOKENS
+    if room is not None and room < limits.window // 2:  # or every second result would need a summary
+        return min(TOOL_OUTPUT_MAX_TOKENS, limits.window // 8, max(room // 8, _LEAST_TOOL_OUTPUT_TOKENS))
+    return min(TOOL_OUTPUT_MAX_TOKENS, limits.window // 8)
 
 
 def unknown_window(model: str) -> ConfigError:

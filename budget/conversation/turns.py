@@ -4,9 +4,20 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from budget.conversation.parts import HELD_ITEM, Call, Message, Opaque, Reasoning, Result, ToolLoad, lasts
+from budget.conversation.parts import (
+    HELD_ITEM,
+    Call,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Result,
+    ToolLoad,
+    lasts,
+)
 
 _SETTING_ROLES = ("system", "developer")
+_PROVIDERS_SUMMARIES = ("compaction", "compaction_summary", "context_compaction")
 
 
 class Answer(NamedTuple):
@@ -86,10 +97,13 @@ def _opens_response(messages: Sequence[Message], index: int) -> bool:
     return before.role != "assistant" and not any(result.by_server for result in before.results)
 
 
-def turn_starts(messages: Sequence[Message]) -> list[int]:
-    """Where each turn begins: at a response, unless something from there on refers to something before."""
+def turn_starts(messages: Sequence[Message], found: list[Answer] | None = None) -> list[int]:
+    """Where each turn begins: at a response, unless something from there on refers to something before.
+
+    `found` are the messages' answers, if the caller has them already.
+    """
     needed_until = list(range(len(messages)))
-    for earlier, later in _ties(messages):
+    for earlier, later in _ties(messages, list(answers(messages)) if found is None else found):
         needed_until[earlier] = max(needed_until[earlier], later)
     starts, bound_until = [], -1
     for index, until in enumerate(needed_until):
@@ -99,9 +113,8 @@ def turn_starts(messages: Sequence[Message]) -> list[int]:
     return starts
 
 
-def _ties(messages: Sequence[Message]) -> Iterator[tuple[int, int]]:
+def _ties(messages: Sequence[Message], found: list[Answer]) -> Iterator[tuple[int, int]]:
     """Pairs of messages, of which a provider takes the later only with the earlier."""
-    found = list(answers(messages))
     yield from ((answer.call_at, answer.at) for answer in found)
     yield from _references(messages)
     yield from _reasoning_ties(messages)
@@ -148,23 +161,34 @@ def _held_item_ties(messages: Sequence[Message], found: list[Answer]) -> Iterato
             unanswered_at = None
 
 
-def still_needed(messages: Sequence[Message]) -> list[int]:
+def still_needed(messages: Sequence[Message], found: list[Answer] | None = None) -> list[int]:
     """The messages, system messages aside, whose turns a rewrite should keep however old they are.
 
-    They hold a setting, or a call that is still running. A request is valid without that call, so it is no
-    bar to a cut, but a result that comes later would be refused.
+    They hold a setting, something that only the provider can read, or a call that is still running. A request
+    is valid without that call, so it is no bar to a cut, but a result that comes later would be refused.
     """
     running = {
         (at, call.id) for at, message in enumerate(messages) for call in message.calls if call.is_async
     }
-    for answer in answers(messages):
+    for answer in answers(messages) if found is None else found:
         if answer.call:
             mark = running.add if answer.result.is_running else running.discard
             mark((answer.call_at, answer.call.id))
-    settings = (at for at, message in enumerate(messages) if any(map(lasts, message.parts)))
-    return sorted(
-        {at for at, _ in running} | {at for at in settings if messages[at].role not in _SETTING_ROLES}
-    )
+    lasting = {
+        at
+        for at, message in enumerate(messages)
+        if message.role not in _SETTING_ROLES and any(map(_must_stay, message.parts))
+    }
+    return sorted({at for at, _ in running} | lasting)
+
+
+def is_providers_summary(message: Message) -> bool:
+    return any(isinstance(part, Opaque) and part.kind in _PROVIDERS_SUMMARIES for part in message.parts)
+
+
+def _must_stay(part: Part) -> bool:
+    is_sealed = isinstance(part, Opaque) and part.kind in (HELD_ITEM, *_PROVIDERS_SUMMARIES)
+    return is_sealed or lasts(part)
 
 
 def has_signed_thinking(message: Message) -> bool:

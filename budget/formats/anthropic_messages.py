@@ -31,6 +31,7 @@ from budget.formats.base import (
     read_role,
     removal_notice,
     system_prompt,
+    with_nth,
 )
 from budget.formats.blocks import editable
 from budget.formats.media import about_document, media_of, read_other
@@ -103,6 +104,16 @@ class AnthropicMessages(Format):
 
     def with_max_output(self, request: Object, tokens: int) -> Object:
         return request | {"max_tokens": tokens}
+
+    def with_arguments(self, item: Any, nth: int, arguments: Json) -> Any:
+        fields = editable(item)
+        blocks = with_nth(
+            fields["content"],
+            lambda block: block.get("type") == "tool_use",
+            nth,
+            lambda call: call | {"input": arguments},
+        )
+        return fields | {"content": blocks}
 
     def edit_outputs(self, item: Any, edit: OutputEdit) -> Any:
         fields = editable(item)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, ClassVar, TypeAlias
@@ -29,6 +29,7 @@ class Format(ABC):
     content_key: ClassVar[str] = "content"
     text_type: ClassVar[str] = "text"  # of a block of text, where blocks have types
     assistant_role: ClassVar[str] = "assistant"
+    takes_turns: ClassVar[bool] = False  # it refuses a second message in a row from the user
     tools_without_text: ClassVar[tuple[str, ...]] = ()  # whose results cannot be replaced by text
 
     @abstractmethod
@@ -51,11 +52,15 @@ class Format(ABC):
 
     @abstractmethod
     def with_max_output(self, request: Object, tokens: int) -> Object:
-        """A request that limits its output, with that limit changed."""
+        """The request with this limit on its output, under the name that it uses already."""
 
     @abstractmethod
     def edit_outputs(self, item: Any, edit: OutputEdit) -> Any:
         """An item in which the nth result holds `edit(n, what it held)`, unless that is None."""
+
+    @abstractmethod
+    def with_arguments(self, item: Any, nth: int, arguments: Json) -> Any:
+        """An item whose nth call has these arguments, which are of the same type as those that it had."""
 
     def outputs(self, item: Any) -> list[ToolOutput]:
         """What each of an item's results holds; no blocks for one that cannot be edited."""
@@ -108,6 +113,10 @@ class Format(ABC):
         message = self.user_message(text)
         return message if role == "user" else message | {"role": self.assistant_role}
 
+    def response_like(self, responses: Iterable[Any], text: str) -> Object:
+        """A response of plain text, with the fields that the model demands, as its own `responses` show."""
+        return self.text_message("assistant", text)
+
     def without_thinking(self, item: Any) -> Any:
         """An item without Claude's signed thinking."""
         return item
@@ -152,6 +161,16 @@ def edit_results(
     numbers = count()
     edited = [edit(next(numbers), fields) if is_result(fields) else None for fields in map(editable, blocks)]
     return [new or old for new, old in zip(edited, blocks, strict=True)] if any(edited) else None
+
+
+def with_nth(
+    blocks: Any, is_wanted: Callable[[Object], object], nth: int, edit: Callable[[Object], Object]
+) -> Any:
+    """The blocks, with `edit(block)` in place of the nth of those that are wanted."""
+    return (
+        edit_results(blocks, is_wanted, lambda number, block: edit(block) if number == nth else None)
+        or blocks
+    )
 
 
 def edit_field(holder: Object, key: str, nth: int, edit: OutputEdit) -> Object | None:

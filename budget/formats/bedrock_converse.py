@@ -33,6 +33,7 @@ from budget.formats.base import (
     read_role,
     removal_notice,
     system_prompt,
+    with_nth,
 )
 from budget.formats.blocks import editable, markers_in
 from budget.formats.media import about_document, media_of, read_media_or_other, read_other
@@ -58,6 +59,7 @@ _NOT_KINDS = ("type", "cache_control", "prompt_cache_breakpoint")
 
 class BedrockConverse(Format):
     api = "bedrock-converse"
+    takes_turns = True
 
     def owns(self, item: Object) -> bool:
         return any(len(block) == 1 and next(iter(block)) in _OWN_BLOCKS for block in blocks_of(item))
@@ -96,7 +98,17 @@ class BedrockConverse(Format):
         return {"role": "user", "content": [{"text": text}]}
 
     def with_max_output(self, request: Object, tokens: int) -> Object:
-        return request | {"inferenceConfig": editable(request["inferenceConfig"]) | {"maxTokens": tokens}}
+        return request | {"inferenceConfig": editable(request.get("inferenceConfig")) | {"maxTokens": tokens}}
+
+    def with_arguments(self, item: Any, nth: int, arguments: Json) -> Any:
+        fields = editable(item)
+        blocks = with_nth(
+            fields["content"],
+            lambda block: "toolUse" in block,
+            nth,
+            lambda block: block | {"toolUse": editable(block["toolUse"]) | {"input": arguments}},
+        )
+        return fields | {"content": blocks}
 
     def edit_outputs(self, item: Any, edit: OutputEdit) -> Any:
         def edit_result(nth: int, block: Object) -> Object | None:

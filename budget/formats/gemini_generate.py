@@ -33,6 +33,7 @@ from budget.formats.base import (
     removal_notice,
     removed,
     system_prompt,
+    with_nth,
 )
 from budget.formats.blocks import editable
 from budget.formats.media import media_of, read_other, resolution
@@ -111,9 +112,25 @@ class GeminiGenerate(Format):
         return {"role": "user", "parts": [{"text": text}]}
 
     def with_max_output(self, request: Object, tokens: int) -> Object:
-        if key := _spelling(editable(request), "config", "generation_config"):
-            return request | {key: self.with_max_output(editable(request[key]), tokens)}
-        return request | {_spelling(request, "max_output_tokens"): tokens}
+        if key := _spelling(editable(request), "max_output_tokens"):
+            return request | {key: tokens}
+        outer = _spelling(editable(request), "config", "generation_config")
+        outer = outer or ("config" if "model" in request else "generationConfig")  # the SDK's, or REST's
+        settings = editable(request.get(outer))
+        if _spelling(settings, "generation_config"):
+            return request | {outer: self.with_max_output(settings, tokens)}
+        usual = "maxOutputTokens" if outer == "generationConfig" else "max_output_tokens"
+        return request | {outer: settings | {_spelling(settings, "max_output_tokens") or usual: tokens}}
+
+    def with_arguments(self, item: Any, nth: int, arguments: Json) -> Any:
+        def edit(part: Object) -> Object:
+            key = _call_key(part)
+            return part | {key: editable(part[key]) | {"args": arguments}}
+
+        fields = editable(item)
+        if "parts" in fields:
+            return fields | {"parts": with_nth(fields["parts"], _call_key, nth, edit)}
+        return with_nth(item, _call_key, nth, edit) if is_list_like(item) else edit(fields)
 
     def edit_outputs(self, item: Any, edit: OutputEdit) -> Any:
         """A function's response is its first block, `{"json": response}`, and its files are the others."""
@@ -161,6 +178,10 @@ class GeminiGenerate(Format):
 
 def _result_key(part: Object) -> str:
     return _spelling(part, "function_response")
+
+
+def _call_key(part: Object) -> str:
+    return _spelling(part, "function_call")
 
 
 def _is_pillow_image(value: object) -> bool:

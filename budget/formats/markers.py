@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from budget.conversation.markers import ONE_BLOCK, Blocks, CacheMarker, SetupMarkers
 from budget.conversation.parts import Json, Object
@@ -50,13 +49,19 @@ def count_markers(request: object) -> int:
     return sum(len(blocks.markers) for blocks in marked) + (setup.last_block is not None)
 
 
-def with_marker_of(marked: Any, message: Object, text_type: str) -> Object:
-    """A new message of plain text, with the first marker of the item `marked`."""
-    key, marker = next(_markers_within(mirror(marked, "messages")))
+def first_marker(item: Json) -> Object | None:
+    """Of a mirrored message, under the key that it is written with."""
+    for key, marker in _markers_within(item):
+        return {key: plain(marker)}
+    return None
+
+
+def with_marker(message: Object, marker: Object, text_type: str) -> Object:
+    """A message of plain text, with what `first_marker` gave."""
     content = message["content"]
-    if key == _OWN_BLOCK:
-        return message | {"content": [*content, {key: plain(marker)}]}
-    return message | {"content": [{"type": text_type, "text": content, key: plain(marker)}]}
+    if _OWN_BLOCK in marker:
+        return message | {"content": [*content, marker]}
+    return message | {"content": [{"type": text_type, "text": content} | marker]}
 
 
 def without_markers(item: Json) -> Json:

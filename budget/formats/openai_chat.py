@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +29,7 @@ from budget.formats.base import (
     read_role,
     removal_notice,
     system_prompt,
+    with_nth,
 )
 from budget.formats.blocks import editable, replace_blocks
 from budget.formats.media import read_media_or_other
@@ -45,6 +48,7 @@ _ROLES: dict[str, Role] = {
 _OWN_BLOCKS = ("image_url", "input_audio", "file")
 _USUAL_KEYS = frozenset({"role", "content", "tool_calls"})  # of a reply, which is read faster for it
 _MAX_OUTPUT_KEYS = ("max_completion_tokens", "max_tokens")
+_OPENAI_MODEL = r"(ft:)?(gpt-\d|o\d|chatgpt|codex)"
 _SIGNED_THINKING_KEYS = ("thinking_blocks", "reasoning_details")  # as litellm and OpenRouter carry Claude's
 
 
@@ -93,7 +97,29 @@ class OpenAIChat(Format):
         return Message(role, tuple(parts), node.text("name"))
 
     def with_max_output(self, request: Object, tokens: int) -> Object:
-        return request | {key: tokens for key in _MAX_OUTPUT_KEYS if key in editable(request)}
+        keys = [key for key in _MAX_OUTPUT_KEYS if key in editable(request)]
+        if not keys:  # OpenAI's reasoning models refuse the older name, and many other hosts the newer
+            is_openai = re.match(_OPENAI_MODEL, str(request.get("model")))
+            keys = ["max_completion_tokens" if is_openai else "max_tokens"]
+        return request | dict.fromkeys(keys, tokens)
+
+    def with_arguments(self, item: Any, nth: int, arguments: Json) -> Any:
+        def edit(call: Object) -> Object:
+            if "custom" in call:
+                return call | {"custom": editable(call["custom"]) | {"input": arguments}}
+            return call | {"function": editable(call["function"]) | {"arguments": arguments}}
+
+        fields = editable(item)
+        if nth < len(fields.get("tool_calls", ())):
+            return fields | {"tool_calls": with_nth(fields["tool_calls"], bool, nth, edit)}
+        return fields | {"function_call": editable(fields["function_call"]) | {"arguments": arguments}}
+
+    def response_like(self, responses: Iterable[Any], text: str) -> Object:
+        """While they think, DeepSeek, Kimi and MiMo refuse a response that has no `reasoning_content`."""
+        response = self.text_message("assistant", text)
+        if any("reasoning_content" in editable(each) for each in responses):
+            response["reasoning_content"] = text
+        return response
 
     def edit_outputs(self, item: Any, edit: OutputEdit) -> Any:
         fields = editable(item)

@@ -121,6 +121,11 @@ class OpenAIResponses(Format):
     def with_max_output(self, request: Object, tokens: int) -> Object:
         return request | {"max_output_tokens": tokens}
 
+    def with_arguments(self, item: Any, nth: int, arguments: Json) -> Any:
+        fields = editable(item)
+        keys = ("arguments",) if fields.get("type") == "function_call" else _ARGUMENT_KEYS
+        return fields | {next(key for key in keys if key in fields): arguments}
+
     def edit_outputs(self, item: Any, edit: OutputEdit) -> Any:
         fields = editable(item)
         kind, output = str(fields.get("type")), fields.get("output")

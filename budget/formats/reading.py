@@ -8,6 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress, count
+from operator import is_not
 from typing import Any
 
 from budget.conversation.parts import Json, Message, Object, Setup
@@ -74,6 +77,40 @@ def split(request: Any, api: Format | None) -> tuple[tuple[Format, ...], Object,
     ):
         return by_key["messages"], settings, []  # Bedrock holds a stored prompt's
     raise RequestError(f"the request has no message list: expected the key {' or '.join(by_key)}")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Parsed:
+    """A request's own values, which edits are made to, beside their reading."""
+
+    settings: Object
+    items: list[Any]
+    reading: Reading
+
+    @property
+    def wire(self) -> Format:
+        return self.reading.format
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        return self.reading.messages[: self.reading.length]
+
+    def body(self) -> Object:
+        """The request, as a new dict with a message list of its own."""
+        return self.settings | {self.wire.key: list(self.items)}
+
+
+def parse(request: object, api: Format | None, before: Reading) -> Parsed:
+    _, settings, items = split(request, api)
+    return Parsed(settings, list(items), read(request, api, before))
+
+
+def read_against(before: Reading, reading: Reading) -> Reading:
+    """A reading that was put together from others, as if it had been read against `before`."""
+    differences = map(is_not, before.messages, reading.messages)
+    shortest = min(before.length, reading.length)
+    unchanged = min(next(compress(count(), differences), shortest), shortest)
+    return replace(reading.forked(), unchanged=unchanged)
 
 
 def read(request: object, api: Format | None, before: Reading) -> Reading:

@@ -5,9 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from budget.conversation.parts import Json, Object, ReasoningContext, Setup
-from budget.formats.node import Node
+from budget.formats.blocks import editable
+from budget.formats.node import Node, snake_case
 
-_CACHE_KEYS = ("prompt_cache_key", "prompt_cache_retention", "service_tier", "verbosity", "speed")
+_CACHE_KEYS = (
+    *("prompt_cache_key", "prompt_cache_retention", "verbosity"),
+    *("service_tier", "speed", "inference_geo"),  # which choose the prices too
+)
 _CACHE_OPTIONS = ("mode", "ttl")  # the others describe one request, and leave the cache as it is
 _CLEARS_THINKING = "clear_thinking"
 
@@ -25,6 +29,17 @@ def with_shared_settings(setup: Setup, settings: Node) -> Setup:
         notes=setup.notes + _uncounted(settings, edits),
     )
     return _with_thinking(setup, settings.child_if_object(settings.first_of("thinking", "reasoning_config")))
+
+
+def replies_asked_for(request: object) -> int:
+    """Each of them may be as long as `max_tokens`."""
+    counts = [1]
+    for key, value in editable(request).items():
+        if snake_case(key) in ("n", "best_of", "candidate_count") and isinstance(value, int):
+            counts.append(value)
+        elif snake_case(key) in ("config", "generation_config", "extra_body"):
+            counts.append(replies_asked_for(value))
+    return max(counts)
 
 
 def given(**settings: Json) -> Object | None:

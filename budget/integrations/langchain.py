@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 from anyio import to_thread
@@ -13,6 +14,7 @@ from anyio import to_thread
 from budget.config import Config
 from budget.conversation.parts import (
     Call,
+    Json,
     Message,
     Object,
     Part,
@@ -22,17 +24,23 @@ from budget.conversation.parts import (
 )
 from budget.formats import format_named
 from budget.formats.blocks import editable
-from budget.integrations.billed.langchain import Receipt
+from budget.formats.identities import credentials_in, end_users_in
+from budget.formats.responses.replies import Piece
+from budget.formats.summary_settings import for_own_summary, for_transcript
+from budget.integrations.billed.langchain import Receipt, terms_asked
+from budget.integrations.credentials import credentials_of
 from budget.integrations.extras import needs
 from budget.integrations.translation import writers
 from budget.integrations.translation.blocks import blocks_with_texts, opaque, parts_of
 from budget.integrations.translation.calls import FrameworkCall
 from budget.integrations.translation.writers import Settings, Writer
-from budget.loop.conversations import Conversations
-from budget.loop.flows import Flow, run, run_async
+from budget.loop.door import Door
+from budget.loop.flows import Flow, Job, run, run_async
 from budget.loop.guarded_call import GuardedCall
 from budget.loop.model_call import Outgoing, Reply
-from budget.loop.options import OnStep, Options, Pin, StoreSpec, Summarize, Windows
+from budget.loop.options import OnStep, Options, Pin, ScopeSpec, StoreSpec, Summarize, Windows
+from budget.loop.streams import Source, all_events
+from budget.policy.summary_requests import SummaryRequest
 from budget.policy.transcript import text_of
 
 with needs("langchain"):
@@ -51,12 +59,9 @@ __all__ = ["BudgetMiddleware"]
 _NAME_FIELDS = ("model_name", "model", "model_id", "deployment_name")
 _HOST_FIELDS = ("openai_api_base", "azure_endpoint", "anthropic_api_url", "base_url", "endpoint_url")
 _OUTPUT_FIELDS = ("max_completion_tokens", "max_tokens", "max_output_tokens", "num_predict")
-_STOP_FIELDS = ("stop", "stop_sequences")
 _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 _CALL_BLOCKS = ("tool_call", "invalid_tool_call", "tool_use", "function_call")
 _GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
-# Words in the names of settings that a summary must not have. No later request would read its cache.
-_NOT_FOR_A_SUMMARY = ("tool", "stop", "response_format", "cache_control")
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
 
@@ -78,15 +83,28 @@ class BudgetMiddleware(AgentMiddleware[Any, Any, Any]):
         on_step: OnStep | None = None,
         pin: Pin | None = None,
         host: str | None = None,
+        scope: ScopeSpec | None = None,
     ) -> None:
-        options = Options(model, context_window, config, summarize, store, on_step, pin, host)
-        self._conversations = Conversations(options)
+        options = Options(
+            model=model,
+            context_window=context_window,
+            config=config,
+            summarize=summarize,
+            store=store,
+            on_step=on_step,
+            pin=pin,
+            host=host,
+            scope=scope,
+        )
+        self._door = Door(options)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        with _using(_without_streams(config := var_child_runnable_config.get())):
-            return run(self._respond(_Call(request, is_async=False), _using(config)(handler)))
+        config = var_child_runnable_config.get()
+        call = _Call(request, config, is_async=False)
+        with _using(_without_streams(config)):
+            return run(self._respond(call, _using(config)(handler)))
 
     async def awrap_model_call(
         self,
@@ -97,16 +115,25 @@ class BudgetMiddleware(AgentMiddleware[Any, Any, Any]):
             with _using(config):
                 return await handler(outgoing)
 
-        call = await to_thread.run_sync(partial(_Call, request, is_async=True))
-        with _using(_without_streams(config := var_child_runnable_config.get())):
+        config = var_child_runnable_config.get()
+        call = await to_thread.run_sync(partial(_Call, request, config, is_async=True))
+        with _using(_without_streams(config)):
             return await run_async(self._respond(call, send))
 
     def _respond(self, call: _Call, handler: Callable[[ModelRequest[Any]], Any]) -> Flow[ModelResponse[Any]]:
-        def evidence(response: ModelResponse[Any]) -> object:
-            reply = next((each for each in response.result if isinstance(each, AIMessage)), None)
-            return call.receipt.evidence(reply)
+        guarded = GuardedCall(self._door)
+        receipt = Receipt(guarded.purse.overhear)
 
-        return GuardedCall(self._conversations).respond(call, lambda it: handler(call.to_send(it)), evidence)
+        def send(outgoing: Outgoing) -> Any:
+            request = call.to_send(outgoing)
+            return handler(request.override(model=receipt.watch(request.model)))
+
+        def evidence(response: ModelResponse[Any]) -> object:
+            return receipt.evidence(
+                next((each for each in response.result if isinstance(each, AIMessage)), None)
+            )
+
+        return guarded.respond(call, send, evidence)
 
 
 @contextmanager
@@ -130,19 +157,31 @@ def _without_streams(config: RunnableConfig | None) -> RunnableConfig:
     return {**(config or {}), "callbacks": callbacks}
 
 
+def _is_streamed(config: RunnableConfig | None) -> bool:
+    """LangChain streams a model's reply when someone is listening to the run."""
+    callbacks = (config or {}).get("callbacks") or []
+    handlers = callbacks.handlers if isinstance(callbacks, BaseCallbackManager) else callbacks
+    return any(hasattr(handler, "tap_output_aiter") for handler in handlers)
+
+
 def _feeds_a_stream(handler: BaseCallbackHandler) -> bool:
     idle = (base.on_llm_new_token for base in (BaseCallbackHandler, AsyncCallbackHandler, BaseTracer))
     return hasattr(handler, "tap_output_aiter") or type(handler).on_llm_new_token not in idle
 
 
 class _Call(FrameworkCall[AnyMessage]):
-    def __init__(self, request: ModelRequest[Any], *, is_async: bool) -> None:
-        self._request, self._is_async = request, is_async
-        self.receipt = Receipt()
+    def __init__(self, request: ModelRequest[Any], config: RunnableConfig | None, *, is_async: bool) -> None:
+        self._request = request
+        self._is_async = is_async
+        self.is_streamed = _is_streamed(config) or bool(getattr(request.model, "streaming", False))
+        given = _passed_on(request)
+        self.credentials = credentials_of(request.model) + credentials_in(given.get("extra_headers") or {})
+        self.end_users = end_users_in(given)
         self.model = _first_text(request.model, _NAME_FIELDS) or type(request.model).__name__
         self.host = _first_text(request.model, _HOST_FIELDS)
         settings = _settings(request)
         super().__init__(_writer(request, settings), request.messages, settings)
+        self.settings |= terms_asked(request.model, request.model_settings)
 
     def neutral(self, message: AnyMessage) -> Message:
         if isinstance(message, AIMessage):
@@ -170,28 +209,56 @@ class _Call(FrameworkCall[AnyMessage]):
         kept = [block for block in message.content if editable(block).get("type") not in _THINKING_BLOCKS]
         return message.model_copy(update={"content": kept})
 
+    def with_arguments(self, message: AnyMessage, arguments: Mapping[str, Json]) -> AnyMessage:
+        """The providers' packages write a call from `tool_calls`, whatever the content repeats of it."""
+        assert isinstance(message, AIMessage)
+        calls = [dict(call) for call in message.tool_calls]
+        for call in calls:
+            cut = arguments.get(str(call["id"]), call["args"])
+            call["args"] = json.loads(cut) if isinstance(cut, str) else cut
+        content = message.content
+        if not isinstance(content, str):
+            content = [block for block in content if editable(block).get("type") not in _CALL_BLOCKS]
+        return message.model_copy(update={"tool_calls": calls, "content": content})
+
     def new_message(self, role: Role, text: str) -> AnyMessage:
-        return AIMessage(text) if role == "assistant" else HumanMessage(text)
+        if role != "assistant":
+            return HumanMessage(text)
+        if any("reasoning_content" in message.additional_kwargs for message in self._history):
+            return AIMessage(text, additional_kwargs={"reasoning_content": text})
+        return AIMessage(text)
 
-    def ask(self, prompt: str, max_tokens: int | None) -> Reply | Awaitable[Reply]:
-        request = _with_max_tokens(self._request, max_tokens)
-        receipt = Receipt()
-        model = receipt.watch(_summarising(request.model))
-        settings = _for_a_summary(request.model_settings)
-
-        def read(reply: AIMessage) -> Reply:
-            return Reply(str(reply.text), receipt.evidence(reply))
-
-        async def later() -> Reply:
-            return read(await model.ainvoke(prompt, **settings))
-
-        return later() if self._is_async else read(model.invoke(prompt, **settings))
+    def ask(self, request: SummaryRequest) -> Reply | Awaitable[Reply]:
+        flow = self._ask(request)
+        return run_async(flow) if self._is_async else run(flow)
 
     def to_send(self, outgoing: Outgoing) -> ModelRequest[Any]:
         request = _with_max_tokens(self._request, self.lowered_max_tokens(outgoing))
-        return request.override(
-            messages=self.messages_to_send(outgoing), model=self.receipt.watch(request.model)
-        )
+        return request.override(messages=self.messages_to_send(outgoing))
+
+    def _ask(self, summary: SummaryRequest) -> Flow[Reply]:
+        request = _with_max_tokens(self._request, summary.max_output)
+        kept_of = for_transcript if summary.is_transcript else for_own_summary
+        receipt = Receipt()
+        model = receipt.watch(_with_settings(request.model, kept_of))
+        settings = kept_of(request.model_settings)
+        messages = self.messages_to_ask(summary)
+        if request.system_message and not summary.is_transcript:
+            messages.insert(0, request.system_message)
+        if request.tools and not summary.is_transcript:
+            choice = kept_of({"tool_choice": request.tool_choice})
+            model = model.bind_tools(request.tools, **choice | settings)
+        else:
+            model = model.bind(**settings)
+
+        if self.is_streamed:
+            chunks = model.astream(messages) if self._is_async else model.stream(messages)
+            close = chunks.aclose if self._is_async else chunks.close
+            reply = reduce(add, (yield from all_events(Source(chunks, close))))
+        else:
+            reply = yield Job(partial(model.ainvoke if self._is_async else model.invoke, messages))
+        pieces = [Piece("text", str(reply.text)), *(Piece("call", call.arguments) for call in _calls(reply))]
+        return Reply.of([receipt.evidence(reply)])._replace(pieces=pieces)
 
 
 # The model and its settings
@@ -269,7 +336,10 @@ def _output_field(request: ModelRequest[Any]) -> str | None:
 
 def _with_max_tokens(request: ModelRequest[Any], tokens: int | None) -> ModelRequest[Any]:
     """Changed where it was set, since providers' packages differ on which of two spellings wins."""
-    if not (tokens and (field := _output_field(request))):
+    field = _output_field(request) or next(
+        (name for name in _OUTPUT_FIELDS if hasattr(request.model, name)), None
+    )
+    if not tokens or not field:
         return request
     if field in request.model_settings:
         return request.override(model_settings=request.model_settings | {field: tokens})
@@ -283,16 +353,28 @@ def _with_fields(model: Any, fields: Object) -> Any:
     return model.model_copy(update=fields)
 
 
-def _for_a_summary(settings: Object) -> Object:
-    return {key: each for key, each in settings.items() if not any(it in key for it in _NOT_FOR_A_SUMMARY)}
+def _with_settings(model: Any, kept_of: Callable[[Object], Object]) -> Any:
+    """A model has settings of its own. Those that `kept_of` leaves out go back to their defaults."""
+    if isinstance(model, RunnableBinding):
+        return model.model_copy(
+            update={"bound": _with_settings(model.bound, kept_of), "kwargs": kept_of(dict(model.kwargs))}
+        )
+    given = editable(model)
+    kept = kept_of(given)
+    declared = type(model).model_fields
+    defaults = {
+        name: declared[name].get_default(call_default_factory=True)
+        for name in given.keys() - kept
+        if name in declared
+    }
+    changed = {name: value for name, value in kept.items() if value is not given[name]}
+    return model.model_copy(update=changed | defaults)
 
 
-def _summarising(model: Any) -> Any:
-    """A stop sequence would cut a summary short, and its reply would look finished."""
-    fields: Object = {name: None for name in _STOP_FIELDS if getattr(model, name, None)}
-    if extra := getattr(model, "model_kwargs", None):
-        fields["model_kwargs"] = _for_a_summary(extra)
-    return _with_fields(model, fields) if fields else model
+def _passed_on(request: ModelRequest[Any]) -> Object:
+    """What goes to the provider's SDK as it is."""
+    own = {"extra_body": getattr(request.model, "extra_body", None)}
+    return own | (getattr(request.model, "model_kwargs", None) or {}) | request.model_settings
 
 
 # Messages

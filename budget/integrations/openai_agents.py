@@ -2,34 +2,39 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 from anyio import to_thread
 
 from budget.config import Config
-from budget.conversation.parts import Message, Object, Role, Text
-from budget.errors import BudgetWarning, ConfigError
+from budget.conversation.parts import Json, Message, Object, Role, Text
+from budget.conversation.usage import Stop
+from budget.errors import ConfigError
 from budget.formats import format_named
 from budget.formats.blocks import editable
+from budget.formats.identities import credentials_in, end_users_in
 from budget.formats.reading import read_item
-from budget.integrations.billed.openai_agents import Receipt, event_of
+from budget.formats.responses.replies import pieces_in
+from budget.formats.summary_settings import for_own_summary, for_transcript
+from budget.integrations.billed.openai_agents import Receipt, event_of, terms_asked
+from budget.integrations.credentials import credentials_of
 from budget.integrations.extras import needs
 from budget.integrations.translation import writers
 from budget.integrations.translation.blocks import blocks_with_texts, parts_of
 from budget.integrations.translation.calls import FrameworkCall
 from budget.integrations.translation.writers import Settings
-from budget.loop.conversations import Conversations
+from budget.loop.door import Door
 from budget.loop.flows import run_async
 from budget.loop.guarded_call import GuardedCall
 from budget.loop.model_call import Outgoing, Reply
-from budget.loop.options import OnStep, Options, Pin, StoreSpec, Summarize, Windows
-from budget.loop.streams import GuardedStream, Source, kind_by_type
+from budget.loop.options import OnStep, Options, Pin, ScopeSpec, StoreSpec, Summarize, Windows
+from budget.loop.streams import GuardedStream, Source
+from budget.policy.summary_requests import SummaryRequest
 
 with needs("openai-agents"):
     import agents
@@ -39,6 +44,12 @@ with needs("openai-agents"):
 __all__ = ["BudgetModel", "BudgetProvider"]
 
 _RESPONSES = format_named("openai-responses")  # the format of the SDK's own items, whatever the model's is
+# The SDK raises for a reply that ended early, and says why only in its message.
+_STOPS: dict[str, Stop] = {
+    "max_output_tokens": "length",
+    "finish_reason='length'": "length",
+    "content_filter": "refusal",
+}
 _RUN_USAGE = "_agents_sdk_normalized_usage"  # on a stream's usage: what the runner adds up in its place
 
 
@@ -60,16 +71,27 @@ class BudgetProvider(agents.ModelProvider):
         on_step: OnStep | None = None,
         pin: Pin | None = None,
         host: str | None = None,
+        scope: ScopeSpec | None = None,
     ) -> None:
         if not isinstance(wrapped, agents.ModelProvider | None):
             raise ConfigError(f"BudgetProvider wraps a ModelProvider, not {type(wrapped).__name__}")
         self._wrapped = wrapped or agents.MultiProvider()
-        options = Options(model, context_window, config, summarize, store, on_step, pin, host)
-        self._conversations = Conversations(options)
+        options = Options(
+            model=model,
+            context_window=context_window,
+            config=config,
+            summarize=summarize,
+            store=store,
+            on_step=on_step,
+            pin=pin,
+            host=host,
+            scope=scope,
+        )
+        self._door = Door(options)
 
     def get_model(self, model_name: str | None) -> agents.Model:
         guarded = BudgetModel(self._wrapped.get_model(model_name))
-        guarded._conversations = self._conversations
+        guarded._door = self._door
         return guarded
 
     async def aclose(self) -> None:
@@ -81,7 +103,7 @@ class BudgetModel(agents.Model):
 
     def __init__(
         self,
-        wrapped: agents.Model | str,
+        wrapped: agents.Model,
         *,
         model: str | None = None,
         context_window: Windows | None = None,
@@ -91,34 +113,40 @@ class BudgetModel(agents.Model):
         on_step: OnStep | None = None,
         pin: Pin | None = None,
         host: str | None = None,
+        scope: ScopeSpec | None = None,
     ) -> None:
-        if not isinstance(wrapped, agents.Model | str):
-            raise ConfigError(f"BudgetModel wraps a Model or a model's name, not {type(wrapped).__name__}")
-        if isinstance(wrapped, str):
-            warnings.warn(
-                f"BudgetModel({wrapped!r}) sends to the default client, whatever the run's provider is: "
-                "give the agent the name, and the run RunConfig(model_provider=BudgetProvider(...))",
-                BudgetWarning,
-                stacklevel=2,
+        if not isinstance(wrapped, agents.Model):
+            raise ConfigError(
+                f"BudgetModel wraps a Model, not {type(wrapped).__name__}. For a model's name, give "
+                "the agent the name, and the run RunConfig(model_provider=BudgetProvider())"
             )
-        self._given = wrapped
-        options = Options(model, context_window, config, summarize, store, on_step, pin, host)
-        self._conversations = Conversations(options)
-
-    @cached_property
-    def _wrapped(self) -> agents.Model:
-        """A name is looked up on first use, so that the default client may be set after the agent is made."""
-        return agents.MultiProvider().get_model(self._given) if isinstance(self._given, str) else self._given
+        self._wrapped = wrapped
+        options = Options(
+            model=model,
+            context_window=context_window,
+            config=config,
+            summarize=summarize,
+            store=store,
+            on_step=on_step,
+            pin=pin,
+            host=host,
+            scope=scope,
+        )
+        self._door = Door(options)
 
     async def get_response(self, *args: Any, **kwargs: Any) -> agents.ModelResponse:
         call = await to_thread.run_sync(_Call, self._wrapped, _Arguments(*args, **kwargs))
         receipt = Receipt()
-        flow = GuardedCall(self._conversations).respond(
-            call,
-            lambda outgoing: receipt.watch(self._wrapped).get_response(**call.to_send(outgoing)),
-            receipt.evidence,
-        )
-        response: agents.ModelResponse = await run_async(flow)
+        guarded = GuardedCall(self._door)
+
+        async def send(outgoing: Outgoing) -> agents.ModelResponse:
+            try:
+                return await receipt.watch(self._wrapped).get_response(**call.to_send(outgoing))
+            except agents.AgentsException as error:
+                guarded.purse.see_reply(Reply.of([receipt.evidence_of_failure(error)]))
+                raise
+
+        response: agents.ModelResponse = await run_async(guarded.respond(call, send, receipt.evidence))
         if call.summaries_usage.requests:
             call.summaries_usage.add(response.usage)
             response.usage = call.summaries_usage
@@ -128,16 +156,14 @@ class BudgetModel(agents.Model):
         arguments = _Arguments(*args, **kwargs)
         if arguments.model_settings.include_usage is None:  # away from OpenAI's host, it must be asked for
             arguments.model_settings = replace(arguments.model_settings, include_usage=True)
-        call = await to_thread.run_sync(_Call, self._wrapped, arguments)
+        call = await to_thread.run_sync(partial(_Call, self._wrapped, arguments, is_streamed=True))
 
         def open_stream(outgoing: Outgoing) -> Source:
             receipt = Receipt()
             events = receipt.stream(receipt.watch(self._wrapped).stream_response(**call.to_send(outgoing)))
             return Source(events, events.aclose)
 
-        stream = GuardedStream(
-            GuardedCall(self._conversations), call, open_stream, kind_by_type, may_repeat=True
-        )
+        stream = GuardedStream(GuardedCall(self._door), call, open_stream, may_repeat=True)
         await run_async(stream.start())
         async with aclosing(stream.async_events()) as events:
             async for evidence in events:
@@ -167,17 +193,22 @@ class BudgetModel(agents.Model):
         return bool(getattr(self._wrapped, "_supports_default_prompt_cache_key", bool)())
 
 
+def _usage_of(stream_usage: Any) -> agents.Usage:
+    if stream_usage is None:
+        return agents.Usage(requests=1)
+    names = ("input_tokens", "input_tokens_details", "output_tokens", "output_tokens_details", "total_tokens")
+    return agents.Usage(requests=1, **{name: getattr(stream_usage, name) for name in names})
+
+
 def _add_usage(stream_usage: Any, summaries: agents.Usage) -> None:
     if stream_usage is not None:
-        names = (
-            "input_tokens",
-            "input_tokens_details",
-            "output_tokens",
-            "output_tokens_details",
-            "total_tokens",
-        )
-        summaries.add(agents.Usage(requests=1, **{name: getattr(stream_usage, name) for name in names}))
+        summaries.add(_usage_of(stream_usage))
         object.__setattr__(stream_usage, _RUN_USAGE, summaries)
+
+
+def _passed_on(settings: agents.ModelSettings) -> Object:
+    """What goes to the provider's SDK as it is."""
+    return editable(settings) | (settings.extra_args or {})
 
 
 @dataclass
@@ -203,8 +234,14 @@ class _Arguments:
 class _Call(FrameworkCall[list[Any]]):
     """A message is a list of the SDK's items: all those of one response, or else just one."""
 
-    def __init__(self, wrapped: agents.Model, arguments: _Arguments) -> None:
-        self._wrapped, self._arguments = wrapped, arguments
+    def __init__(self, wrapped: agents.Model, arguments: _Arguments, is_streamed: bool = False) -> None:
+        self._wrapped = wrapped
+        self._arguments = arguments
+        given = _passed_on(arguments.model_settings)
+        self.credentials = credentials_of(wrapped) + credentials_of(getattr(wrapped, "_client", None))
+        self.credentials += credentials_in(given.get("extra_headers") or {})
+        self.end_users = end_users_in(given)
+        self.is_streamed = is_streamed
         self.summaries_usage = agents.Usage()
         self.model = str(getattr(wrapped, "model", type(wrapped).__name__))
         base_url = getattr(getattr(wrapped, "_client", wrapped), "base_url", None)
@@ -222,6 +259,7 @@ class _Call(FrameworkCall[list[Any]]):
             together = list(group)
             history += [together] if is_response else [[item] for item in together]
         super().__init__(writers.CHAT if self._is_chat else writers.RESPONSES, history, self._settings())
+        self.settings |= terms_asked(arguments.model_settings)
         if not self._is_chat:
             self.settings |= {
                 "reasoning": arguments.model_settings.reasoning,
@@ -266,28 +304,53 @@ class _Call(FrameworkCall[list[Any]]):
     def without_thinking(self, items: list[Any]) -> list[Any]:
         return list(map(_RESPONSES.without_thinking, items))
 
+    def with_arguments(self, items: list[Any], arguments: Mapping[str, Json]) -> list[Any]:
+        edited = list(items)
+        for at, fields in enumerate(map(editable, items)):
+            if fields.get("call_id") in arguments:
+                edited[at] = _RESPONSES.with_arguments(fields, 0, arguments[fields["call_id"]])
+        return edited
+
     def new_message(self, role: Role, text: str) -> list[Any]:
         return [{"role": role, "content": text} if self._is_chat else _RESPONSES.text_message(role, text)]
 
-    async def ask(self, prompt: str, max_tokens: int | None) -> Reply:
-        settings = self._arguments.model_settings
-        extra = {key: each for key, each in (settings.extra_args or {}).items() if key != "stop"}
-        settings = replace(settings, tool_choice=None, parallel_tool_calls=None, extra_args=extra or None)
-        plain = _Arguments(
-            None, self.new_message("user", prompt), settings, [], None, [], self._arguments.tracing
-        )
+    async def ask(self, request: SummaryRequest) -> Reply:
+        arguments = self._arguments_for(request).with_max_tokens(request.max_output)
         receipt = Receipt()
+        model = receipt.watch(self._wrapped)
         try:
-            response = await receipt.watch(self._wrapped).get_response(**plain.with_max_tokens(max_tokens))
+            if self.is_streamed:
+                return await self._streamed_reply(receipt.stream(model.stream_response(**arguments)))
+            response = await model.get_response(**arguments)
         except agents.ModelBehaviorError as error:
-            if not any(reason in str(error) for reason in ("max_output_tokens", "finish_reason='length'")):
+            stops = [stop for words, stop in _STOPS.items() if words in str(error)]
+            if not stops:
                 raise
-            usage = getattr(error, "_terminal_usage", None) or agents.Usage()
-            self.summaries_usage.add(usage)
-            return Reply("", receipt.evidence_of_failure(error))
+            self.summaries_usage.add(getattr(error, "_terminal_usage", None) or agents.Usage())
+            reply = Reply.of([receipt.evidence_of_failure(error)])
+            return reply._replace(outcome=reply.outcome._replace(stop=stops[0]))
         self.summaries_usage.add(response.usage)
-        text = "".join(agents.ItemHelpers.extract_text(item) or "" for item in response.output)
-        return Reply(text, receipt.evidence(response))
+        return Reply.of([receipt.evidence(response)])._replace(pieces=pieces_in({"output": response.output}))
+
+    async def _streamed_reply(self, stream: AsyncIterator[Any]) -> Reply:
+        evidence = [each async for each in stream]
+        events = list(map(event_of, evidence))
+        for event in events:
+            if event.type in ("response.completed", "response.incomplete"):
+                self.summaries_usage.add(_usage_of(event.response.usage))
+        return Reply.of(evidence)._replace(pieces=[piece for event in events for piece in pieces_in(event)])
+
+    def _arguments_for(self, request: SummaryRequest) -> _Arguments:
+        kept_of = for_transcript if request.is_transcript else for_own_summary
+        settings = self._arguments.model_settings
+        given = editable(settings)
+        kept: Object = kept_of(given) | {"extra_args": kept_of(settings.extra_args or {}) or None}
+        settings = replace(settings, **dict.fromkeys(given) | kept)
+        items = [item for message in self.messages_to_ask(request) for item in message]
+        arguments = replace(self._arguments, input=items, model_settings=settings, output_schema=None)
+        if request.is_transcript:
+            return replace(arguments, system_instructions=None, tools=[], handoffs=[], prompt=None)
+        return arguments
 
     def to_send(self, outgoing: Outgoing) -> Object:
         items = [item for message in self.messages_to_send(outgoing) for item in message]

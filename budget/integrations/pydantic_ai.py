@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
@@ -15,6 +16,7 @@ from budget.billing.media.files import is_text
 from budget.config import Config
 from budget.conversation.parts import (
     Call,
+    Json,
     Media,
     MediaKind,
     Message,
@@ -25,23 +27,28 @@ from budget.conversation.parts import (
     Role,
     Text,
 )
+from budget.formats.identities import credentials_in, end_users_in
 from budget.formats.overflow import parse_overflow
-from budget.integrations.billed.pydantic_ai import Receipt
+from budget.formats.responses.replies import Piece
+from budget.formats.summary_settings import for_own_summary, for_transcript
+from budget.integrations.billed.pydantic_ai import Receipt, terms_asked
+from budget.integrations.credentials import credentials_of
 from budget.integrations.extras import needs
 from budget.integrations.translation import writers
 from budget.integrations.translation.calls import FrameworkCall
 from budget.integrations.translation.writers import LinkedMedia, Settings
-from budget.loop.conversations import Conversations
+from budget.loop.door import Door
 from budget.loop.flows import run_async
 from budget.loop.guarded_call import GuardedCall
 from budget.loop.model_call import Outgoing, Reply
-from budget.loop.options import OnStep, Options, Pin, StoreSpec, Summarize, Windows
+from budget.loop.options import OnStep, Options, Pin, ScopeSpec, StoreSpec, Summarize, Windows
 from budget.models.names import same_model
+from budget.policy.summary_requests import SummaryRequest
 
 with needs("pydantic-ai"):
     from pydantic_ai import ModelSettings, RetryModelRequest, RunContext, ToolDefinition, messages
-    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-    from pydantic_ai.direct import model_request
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapModelRequestHandler
+    from pydantic_ai.direct import model_request, model_request_stream
     from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
     from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters
     from pydantic_ai.models.fallback import FallbackModel
@@ -59,8 +66,7 @@ _STANDING_PARTS = (
     messages.CapabilityLoadDeltaPart,
     messages.ModelSettingsDeltaPart,
 )
-# Words in the names of settings that a summary must not have.
-_NOT_FOR_A_SUMMARY = ("tool", "previous_response_id", "conversation_id")
+_PROVIDER_PREFIX = re.compile(r"^(openai|anthropic|google|bedrock|openrouter|groq|mistral|xai)_")
 # Each puts a cache marker on the end of every request. The model turns the general `cache` into one of them.
 _CACHE_SETTINGS = (
     "anthropic_cache",
@@ -80,6 +86,8 @@ _MEDIA: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "vi
 class BudgetCapability(AbstractCapability[Any]):
     """Keeps an agent's requests within its model's window. The keywords are those of `budget.wrap`."""
 
+    _guarded: GuardedCall  # for the request in hand
+
     def __init__(
         self,
         *,
@@ -91,9 +99,20 @@ class BudgetCapability(AbstractCapability[Any]):
         on_step: OnStep | None = None,
         pin: Pin | None = None,
         host: str | None = None,
+        scope: ScopeSpec | None = None,
     ) -> None:
-        options = Options(model, context_window, config, summarize, store, on_step, pin, host)
-        self._conversations = Conversations(options)
+        options = Options(
+            model=model,
+            context_window=context_window,
+            config=config,
+            summarize=summarize,
+            store=store,
+            on_step=on_step,
+            pin=pin,
+            host=host,
+            scope=scope,
+        )
+        self._door = Door(options)
         self._start_run()
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -103,6 +122,15 @@ class BudgetCapability(AbstractCapability[Any]):
         own = copy.copy(self)
         own._start_run()
         return own
+
+    async def wrap_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: WrapModelRequestHandler
+    ) -> ModelResponse:
+        try:
+            return await handler(request_context)
+        finally:  # a request that is cancelled reaches no other hook
+            self._guarded.abandon()
+            self._start_request()
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -117,7 +145,7 @@ class BudgetCapability(AbstractCapability[Any]):
             await run_async(self._guarded.finish(is_answered=False))
             raise
         if request_context.streaming:
-            await run_async(self._guarded.finish(is_streaming=True))
+            await run_async(self._guarded.start_stream())
         sent = call.to_send(outgoing)
         model = self._receipt.watch(sent.model, sent.model_settings, sent.model_request_parameters)
         return replace(sent, model=model)
@@ -153,9 +181,12 @@ class BudgetCapability(AbstractCapability[Any]):
             await run_async(self._guarded.recover(refusals.get(fitted, error)))
         raise RetryModelRequest from error
 
+    def _start_request(self) -> None:
+        self._guarded = GuardedCall(self._door)
+        self._receipt = Receipt(self._guarded.purse.overhear)
+
     def _start_run(self) -> None:
-        self._guarded = GuardedCall(self._conversations)
-        self._receipt = Receipt()
+        self._start_request()
         self._too_small: list[str] = []  # the members of a FallbackModel that have refused a request
 
     def _model_to_fit(self, model: Model) -> Model:
@@ -172,7 +203,7 @@ def _members(model: Model) -> list[Model]:
     return _members(model.wrapped) if isinstance(model, WrapperModel) else [model]
 
 
-class _Piece(NamedTuple):
+class _Entry(NamedTuple):
     """A whole response, or one part of a request, since the guard may keep only some of a request's parts."""
 
     message: ModelMessage
@@ -180,18 +211,25 @@ class _Piece(NamedTuple):
     result_before: messages.ToolReturnPart | None = None  # if the part is the `content` of a `ToolReturn`
 
 
-class _Call(FrameworkCall[_Piece]):
+class _Call(FrameworkCall[_Entry]):
     def __init__(self, run: RunContext[Any], request: ModelRequestContext, model: Model) -> None:
-        self._run, self._request = run, request
-        self.model, self.host = model.model_name, model.base_url
+        self._run = run
+        self._request = request
+        self.model = model.model_name
+        self.host = model.base_url
         self._files_in_results: Any = model.profile.get("google_supported_mime_types_in_tool_returns", ())
-        history = [piece for message in request.messages for piece in _pieces(message, run.prompt)]
+        history = [entry for message in request.messages for entry in _entries(message, run.prompt)]
         merged, parameters = model.prepare_request(request.model_settings, request.model_request_parameters)
         self._merged: Object = dict(merged or {})  # the model's own settings, and the run's over them
+        given = {_PROVIDER_PREFIX.sub("", name): value for name, value in self._merged.items()}
+        self.credentials = credentials_of(getattr(model, "client", None))
+        self.credentials += credentials_in(given.get("extra_headers") or {})
+        self.end_users = end_users_in(given)
         super().__init__(_writer(model), history, _settings(request, model, self._merged, parameters))
+        self.settings |= terms_asked(self._merged)
 
-    def neutral(self, piece: _Piece) -> Message:
-        message, part, result_before = piece
+    def neutral(self, entry: _Entry) -> Message:
+        message, part, result_before = entry
         if isinstance(message, ModelResponse):
             return Message(
                 "assistant", tuple(each for part in message.parts for each in _response_parts(part))
@@ -202,9 +240,9 @@ class _Call(FrameworkCall[_Piece]):
             return Message("tool", (Result(result.tool_call_id, result.tool_name, content, is_error),))
         return Message("system" if isinstance(part, _STANDING_PARTS) else "user", content)
 
-    def items_of(self, piece: _Piece, message: Message) -> list[Any]:
+    def items_of(self, entry: _Entry, message: Message) -> list[Any]:
         """Where a result cannot hold a file, the framework sends that after it, between tags that name it."""
-        items, part = super().items_of(piece, message), piece.part
+        items, part = super().items_of(entry, message), entry.part
         may_move = self._writer in (writers.CHAT, writers.GEMINI) and isinstance(
             part, messages.ToolReturnPart
         )
@@ -214,51 +252,78 @@ class _Call(FrameworkCall[_Piece]):
             tags = [each for each in part.model_response_str_and_user_content()[1] if isinstance(each, str)]
             text = "".join([*tags, *(f"See file {file.identifier}." for file in moved)])
             items += super().items_of(
-                piece, Message("tool", (replace(message.results[0], content=(Text(text),)),))
+                entry, Message("tool", (replace(message.results[0], content=(Text(text),)),))
             )
         return items
 
     def callers_message(self, index: int) -> ModelMessage:
         return self.own_message(index).message
 
-    def with_texts(self, piece: _Piece, texts: Sequence[str | None]) -> _Piece:
-        if type(piece.part) not in (messages.ToolReturnPart, messages.UserPromptPart):
-            return piece  # the framework reads its own kinds, such as a tool search's
+    def with_texts(self, entry: _Entry, texts: Sequence[str | None]) -> _Entry:
+        if type(entry.part) not in (messages.ToolReturnPart, messages.UserPromptPart):
+            return entry  # the framework reads its own kinds, such as a tool search's
         remaining = iter(texts)
-        changes = [(each, next(remaining) if _part(each) else None) for each in _content(piece.part)]
+        changes = [(each, next(remaining) if _part(each) else None) for each in _content(entry.part)]
         content = [each if text is None else _with_text(each, text) for each, text in changes if text != ""]
         is_one_text = len(content) == 1 and isinstance(content[0], str)
-        return piece._replace(part=replace(piece.part, content=content[0] if is_one_text else content))
+        return entry._replace(part=replace(entry.part, content=content[0] if is_one_text else content))
 
-    def without_thinking(self, piece: _Piece) -> _Piece:
-        parts: Any = [part for part in piece.message.parts if not isinstance(part, messages.ThinkingPart)]
-        return _Piece(replace(piece.message, parts=parts))
+    def without_thinking(self, entry: _Entry) -> _Entry:
+        parts: Any = [part for part in entry.message.parts if not isinstance(part, messages.ThinkingPart)]
+        return _Entry(replace(entry.message, parts=parts))
 
-    def new_message(self, role: Role, text: str) -> _Piece:
-        if role == "assistant":
-            return _Piece(ModelResponse([messages.TextPart(text)]))
-        message = ModelRequest.user_text_prompt(text)
-        return _Piece(message, message.parts[0])
+    def with_arguments(self, entry: _Entry, arguments: Mapping[str, Json]) -> _Entry:
+        parts: Any = list(entry.message.parts)
+        for at, part in enumerate(parts):
+            if isinstance(part, messages.ToolCallPart) and part.tool_call_id in arguments:
+                parts[at] = replace(part, args=arguments[part.tool_call_id])
+        return _Entry(replace(entry.message, parts=parts))
 
-    async def ask(self, prompt: str, max_tokens: int | None) -> Reply:
-        settings = {
-            name: value
-            for name, value in self._with_max_tokens(max_tokens).items()
-            if not any(word in name for word in _NOT_FOR_A_SUMMARY)
-        }
-        # A model has settings of its own, so these must be turned off, and not just left out.
-        settings |= {name: False for name in _CACHE_SETTINGS if self._merged.get(name)}
-        if self._merged.get("stop_sequences"):
-            settings["stop_sequences"] = []
-        history = [ModelRequest.user_text_prompt(prompt)]
+    def new_message(self, role: Role, text: str) -> _Entry:
+        if role != "assistant":
+            message = ModelRequest.user_text_prompt(text)
+            return _Entry(message, message.parts[0])
+        for entry in self._history:
+            for part in entry.message.parts:
+                if isinstance(part, messages.ThinkingPart) and part.id == "reasoning_content":
+                    return _Entry(ModelResponse([replace(part, content=text), messages.TextPart(text)]))
+        return _Entry(ModelResponse([messages.TextPart(text)]))
+
+    async def ask(self, request: SummaryRequest) -> Reply:
+        history = _history_of(self.messages_to_ask(request))
+        settings = self._settings_for(request)
+        parameters = None if request.is_transcript else _for_text(self._request.model_request_parameters)
         receipt = Receipt()
-        model = receipt.watch(self._request.model, cast(ModelSettings, settings))
-        response = await model_request(model, history, model_settings=cast(ModelSettings, settings))
+        model = receipt.watch(self._request.model, settings, parameters)
+        if self._request.streaming:
+            async with model_request_stream(
+                model, history, model_settings=settings, model_request_parameters=parameters
+            ) as stream:
+                async for _ in stream:
+                    pass
+                response = stream.get()
+        else:
+            response = await model_request(
+                model, history, model_settings=settings, model_request_parameters=parameters
+            )
         if response.usage.cost is None:
             with suppress(LookupError, ValueError):  # no price is known
                 response.usage.cost = response.cost().total_price
         self._run.usage.incr(response.usage)
-        return Reply(response.text or "", receipt.evidence(response))
+        return Reply.of([receipt.evidence(response)])._replace(pieces=_pieces_of(response))
+
+    def _settings_for(self, request: SummaryRequest) -> ModelSettings:
+        """A model has settings of its own, so unwanted ones must be turned off, and not just left out."""
+        kept_of = for_transcript if request.is_transcript else for_own_summary
+        settings: Object = dict(self._with_max_tokens(request.max_output))
+        for name, value in self._merged.items():
+            plain_name = _PROVIDER_PREFIX.sub("", name)
+            kept = kept_of({plain_name: value}).get(plain_name)
+            if request.is_transcript and name in _CACHE_SETTINGS:  # no later request would read what it wrote
+                settings[name] = False
+            elif kept is not value:
+                settings[name] = kept
+        return cast(ModelSettings, settings)
 
     def check_limits(self) -> None:
         if limits := self._run.usage_limits:
@@ -266,8 +331,7 @@ class _Call(FrameworkCall[_Piece]):
             limits.check_cost(self._run.usage, warn_if_cost_unavailable=False)
 
     def to_send(self, outgoing: Outgoing) -> ModelRequestContext:
-        groups = groupby(self.messages_to_send(outgoing), lambda piece: id(piece.message))
-        history = [_joined(list(pieces)) for _, pieces in groups]
+        history = _history_of(self.messages_to_send(outgoing))
         settings = self._with_max_tokens(self.lowered_max_tokens(outgoing))
         return replace(self._request, messages=history, model_settings=settings)
 
@@ -330,25 +394,40 @@ def _tool(tool: ToolDefinition, visibility: str) -> Object:
     }
 
 
-def _pieces(message: ModelMessage, prompt: object) -> Iterator[_Piece]:
+def _entries(message: ModelMessage, prompt: object) -> Iterator[_Entry]:
     """Nothing marks the `content` of a `ToolReturn`: it is a user's part that follows the results.
 
     So is a run's own prompt when it comes with deferred results, and the last part of a request that was
     merged from those of two runs, which leaves it without a run's id.
     """
     if isinstance(message, ModelResponse):
-        yield _Piece(message)
+        yield _Entry(message)
         return
     result = None
     for part in message.parts:
         result = part if isinstance(part, messages.ToolReturnPart) else result
         is_from_tool = isinstance(part, messages.UserPromptPart) and part.content != prompt
         is_merged_prompt = message.run_id is None and part is message.parts[-1]
-        yield _Piece(message, part, result if is_from_tool and not is_merged_prompt else None)
+        yield _Entry(message, part, result if is_from_tool and not is_merged_prompt else None)
 
 
-def _joined(pieces: list[_Piece]) -> ModelMessage:
-    message, parts = pieces[0].message, [piece.part for piece in pieces if piece.part]
+def _for_text(parameters: ModelRequestParameters) -> ModelRequestParameters:
+    """The same tools, so that the cache still holds them, but the reply is free to be plain text."""
+    mode = parameters.output_mode if parameters.output_tools else "text"
+    return replace(parameters, output_mode=mode, output_object=None, allow_text_output=True)
+
+
+def _pieces_of(response: ModelResponse) -> list[Piece]:
+    calls = [Piece("call", call.args_as_json_str()) for call in response.tool_calls]
+    return [Piece("thinking", response.thinking or ""), Piece("text", response.text or ""), *calls]
+
+
+def _history_of(entries: list[_Entry]) -> list[ModelMessage]:
+    return [_joined(list(group)) for _, group in groupby(entries, lambda entry: id(entry.message))]
+
+
+def _joined(entries: list[_Entry]) -> ModelMessage:
+    message, parts = entries[0].message, [entry.part for entry in entries if entry.part]
     if isinstance(message, ModelResponse) or list(map(id, parts)) == list(map(id, message.parts)):
         return message
     return replace(message, parts=parts)

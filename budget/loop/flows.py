@@ -1,7 +1,7 @@
 """Work that is written once, and run by sync and async callers alike.
 
 A *flow* is a generator that does no I/O itself. It yields a `Job`, and gets back what the job returned or
-raised. `run` and `run_async` differ only in how they do a job.
+raised; or it yields a `Pause`. `run` and `run_async` differ only in how they do a job.
 """
 
 from __future__ import annotations
@@ -9,14 +9,18 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
+import time
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from functools import partial
+from typing import Any, Literal, NamedTuple, ParamSpec, TypeAlias, TypeVar, cast
 
+import anyio
 from anyio import CapacityLimiter, to_thread
 from anyio.lowlevel import RunVar
 
 T = TypeVar("T")
+Arguments = ParamSpec("Arguments")
 
 
 class Job(NamedTuple):
@@ -26,49 +30,76 @@ class Job(NamedTuple):
     where: Literal["here", "any thread", "one thread"] = "here"
 
 
-Flow: TypeAlias = Generator[Job, Any, T]
+class Pause(NamedTuple):
+    seconds: float
+
+
+Flow: TypeAlias = Generator[Job | Pause, Any, T]
 
 _one_thread = RunVar[CapacityLimiter]("budget's one thread")
 
 
+def in_thread(function: Callable[Arguments, T], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Flow[T]:
+    """A flow of one call that may be slow, which an async caller keeps off its event loop."""
+    result: T = yield Job(partial(function, *args, **kwargs), "any thread")
+    return result
+
+
 def run(flow: Flow[T]) -> T:
-    resume: Callable[[Any], Job] = flow.send
+    resume: Callable[[Any], Job | Pause] = flow.send
     result = None
     while True:
         try:
             job = resume(result)
         except StopIteration as stop:
-            return stop.value  # type: ignore[no-any-return]
+            return cast(T, stop.value)
         try:
-            resume, result = flow.send, job.work()
-            if inspect.isawaitable(result):
-                result = _wait_for(result)
+            result = _do(job)
+            resume = flow.send
         except BaseException as error:  # noqa: BLE001 (the flow raises it again)
-            resume, result = flow.throw, error
+            result = error
+            resume = flow.throw
 
 
 async def run_async(flow: Flow[T]) -> T:
-    resume: Callable[[Any], Job] = flow.send
+    resume: Callable[[Any], Job | Pause] = flow.send
     result = None
     while True:
         try:
             job = resume(result)
         except StopIteration as stop:
-            return stop.value  # type: ignore[no-any-return]
+            return cast(T, stop.value)
         try:
-            resume, result = flow.send, job.work() if job.where == "here" else await _in_thread(job)
-            if inspect.isawaitable(result):
-                result = await result
-        except BaseException as error:  # noqa: BLE001
-            resume, result = flow.throw, error
+            result = await _do_async(job)
+            resume = flow.send
+        except BaseException as error:  # noqa: BLE001 (the flow raises it again)
+            result = error
+            resume = flow.throw
 
 
-async def _in_thread(job: Job) -> Any:
+def _do(job: Job | Pause) -> Any:
+    if isinstance(job, Pause):
+        return time.sleep(job.seconds)
+    result = job.work()
+    return _wait_for(result) if inspect.isawaitable(result) else result
+
+
+async def _do_async(job: Job | Pause) -> Any:
+    if isinstance(job, Pause):
+        return await anyio.sleep(job.seconds)
+    if job.where == "here":
+        result = job.work()
+    else:
+        result = await to_thread.run_sync(job.work, limiter=_limiter_for(job))
+    return await result if inspect.isawaitable(result) else result
+
+
+def _limiter_for(job: Job) -> CapacityLimiter | None:
     if job.where == "any thread":
-        return await to_thread.run_sync(job.work)
+        return None
     if _one_thread.get(None) is None:
         _one_thread.set(CapacityLimiter(1))
-    return await to_thread.run_sync(job.work, limiter=_one_thread.get())
+    return _one_thread.get()
 
 
 def _wait_for(awaitable: Awaitable[object]) -> object:

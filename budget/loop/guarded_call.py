@@ -3,42 +3,50 @@
 from __future__ import annotations
 
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from logging import INFO
+from typing import Any
 
 from budget.capping.cutter import Capped
-from budget.errors import BudgetWarning, ContextOverflowError
-from budget.formats.reading import read_item
-from budget.formats.responses import read_outcome
-from budget.log import INFO, WARNING, log_event
-from budget.loop.conversations import Conversation, Conversations
-from budget.loop.flows import Flow, Job
-from budget.loop.history import SYSTEM_ROLES, History
-from budget.loop.model_call import ModelCall, Outgoing
-from budget.loop.options import Pin
-from budget.loop.rewrite import Summary
-from budget.loop.summaries import Summariser, SummaryError
+from budget.costs.prices import Listing
+from budget.errors import ContextOverflowError
+from budget.formats.responses import error_in, read_outcome
+from budget.formats.responses.replies import reply_id_in
+from budget.log import log_event
+from budget.loop.caps import Capper
+from budget.loop.compactor import Compactor
+from budget.loop.conversation import Conversation
+from budget.loop.conversations import check_pins, save, take
+from budget.loop.door import Door
+from budget.loop.flows import Flow, Job, in_thread
+from budget.loop.history import History
+from budget.loop.model_call import ModelCall, Outgoing, Reply
+from budget.loop.money.purse import Purse, ScopeForgottenError
+from budget.loop.openings import note_new_conversation
+from budget.loop.owners import Owner
 from budget.models.identify import identify
-from budget.policy.step import Step, origins
-from budget.policy.transcript import transcript
-
-T = TypeVar("T")
+from budget.policy.plan import Edit
+from budget.policy.step import Step, details_of
+from budget.policy.summary_requests import SummaryRequest
+from budget.policy.view import Given
 
 
 class GuardedCall:
     """`respond` is the whole loop. A door that has a loop of its own calls the steps that make it up."""
 
-    _conversation: Conversation
-
-    def __init__(self, conversations: Conversations) -> None:
-        self._conversations, self._options = conversations, conversations.options
+    def __init__(self, door: Door) -> None:
+        self._door = door
+        self._holder = object()  # the conversation must not keep an abandoned call alive
+        self._conversation: Conversation | None = None
         self._call: ModelCall | None = None
+        self._is_new_conversation = False
+        self._unsent: list[Edit] = []  # the stored edits that the guard has not been shown
+        self._unannounced: list[Capped] = []  # the caps that `on_step` has not
         self._cause: BaseException | None = None  # the latest failure, of the provider or of the summariser
         self._reply_id = ""
-        self._spent_before = self._expected_usd = 0.0  # of the latest attempt
+        self.purse = Purse(door.conversation_limit_usd)
 
     def respond(
         self, call: ModelCall, send: Callable[[Outgoing], Any], evidence: Callable[[Any], object]
@@ -46,215 +54,221 @@ class GuardedCall:
         """What `send` returns. `evidence` makes of that something with its usage and why it ended."""
         while True:
             response = yield from self.send(call, send)
-            if self.accepts((yield Job(partial(evidence, response)))):
+            try:
+                is_accepted = self.accepts((yield Job(partial(evidence, response))))
+            except BaseException:
+                self.abandon()
+                raise
+            if is_accepted:
                 yield from self.finish()
                 return response
 
     def send(self, call: ModelCall, send: Callable[[Outgoing], Any]) -> Flow[Any]:
-        """Prepare and send, until `send` raises no overflow."""
+        """Prepare and send, until `send` raises nothing that a rewrite can cure."""
         while True:
             outgoing = yield from self.prepare(call)
             try:
                 return (yield Job(partial(send, outgoing)))
-            except Exception as error:  # noqa: BLE001 (raised again unless it is an overflow)
+            except Exception as error:  # noqa: BLE001 (raised again unless it can be cured)
                 yield from self.recover(error)
             except BaseException:
-                self._release()
+                self.abandon()
                 raise
 
     # The steps
 
     def prepare(self, call: ModelCall) -> Flow[Outgoing]:
-        """The request to send, with its results capped and as many summaries as the guard asks for."""
-        target = self._conversations.target_of(call)
-        if not self._conversations.is_loaded(target):
-            yield Job(partial(self._conversations.load, target, time.monotonic()), "one thread")
+        """The request to send: capped, summarised as it needs, and with its money reserved."""
+        target = self._door.target_of(call)
+        if not self._door.is_loaded(target):
+            yield Job(partial(self._door.load, target, time.monotonic()), "one thread")
+        yield from self.purse.settle()  # for an attempt that was refused in its response
+        scope = yield from self._door.options.present_scope()
+        owner = self._door.owner_of(call, scope)
         try:
             while True:
-                step, given = yield Job(partial(self._next_step, call), "any thread")
-                if self._options.on_step:
-                    yield Job(partial(self._options.on_step, step))
-                if step.action == "send":
-                    return Outgoing(step.request, given.origins)
-                yield from self._compact(call, step, given)
+                try:
+                    return (yield from self._prepared(call, owner))
+                except ScopeForgottenError:
+                    self._release()
         except Exception:
             yield from self.finish(is_answered=False)
+            raise
+        except BaseException:
+            self.purse.abandon(was_sent=False)
+            self._release()
             raise
 
     def accepts(self, response_or_event: object) -> bool:
-        """False when it shows that the request overflowed, and is to be prepared again."""
-        with self._conversation.lock:
-            if not self._has_conversation:
+        """False when it shows that the request was refused, and is to be prepared again."""
+        outcome = read_outcome(response_or_event)
+        self.purse.see(response_or_event, outcome)
+        if self._conversation is None:
+            return True
+        with self._conversation.used_by(self._holder) as is_held:
+            if not is_held:
                 return True
-            if not self._reply_id and self._may_be_continued:
-                self._reply_id = read_outcome(response_or_event).response_id
-            if not (is_accepted := self._conversation.guard.after_response(response_or_event)):
-                self._conversation.window = 0
-            return is_accepted
+            if self._conversation.history.may_be_continued_by_id:
+                self._reply_id = self._reply_id or reply_id_in(response_or_event)
+            return self._conversation.machine.take_response(outcome, error_in(response_or_event))
 
     def charge(self, response: object, model: str) -> None:
         """In place of `accepts`, for a response that came from another model than the one counted for."""
-        if self._has_conversation and read_outcome(response).usage:
-            self._conversation.guard.ledger.charge(response, model)
+        self.purse.see(response, read_outcome(response), Listing.of(identify(model, None)))
 
     def recover(self, error: Exception) -> Flow[None]:
         """Returns if the request is to be prepared again, and else raises the error."""
-        try:
-            if not self._has_conversation:
-                raise error
-            self._conversation.guard.after_error(error)
-        except Exception:
+        is_curable = self.purse.blames_added_limit(error) or self._take_error(error)
+        yield from self.purse.settle(error)
+        if not is_curable:
             yield from self.finish(is_answered=False)
-            raise
-        self._cause, self._conversation.window = error, 0  # the refusal may have shown a smaller window
+            raise error
+        self._cause = error
 
-    def finish(self, *, is_answered: bool = True, is_streaming: bool = False) -> Flow[None]:
-        """Save the turn. A stream does so as it opens too, since its reader may stop at any point."""
-        if self._has_conversation:
-            save = partial(self._save, is_answered, is_streaming)
-            yield Job(save, "any thread" if self._conversations.records.is_shared else "here")
+    def start_stream(self) -> Flow[None]:
+        """Save the turn as a stream opens, since its reader may stop at any point."""
+        yield from self._save(is_answered=True)
+        if self._conversation:
+            self._conversation.allow_takeover(self._holder, self.purse.doubt_reader)
 
-    # Deciding
-
-    @property
-    def _has_conversation(self) -> bool:
-        return self._call is not None and self._conversation.user is self
-
-    @property
-    def _may_be_continued(self) -> bool:
-        """Whether a later request may give the id of this one's response in place of the history."""
-        reading = self._conversation.rewrite.history.reading
-        return reading.format.api == "openai-responses" or "thread" in reading.settings
-
-    def _next_step(self, call: ModelCall) -> tuple[Step, Outgoing]:
-        conversation = self._follow(call)
-        guard, rewrite = conversation.guard, conversation.rewrite
-        capped = self._cap(call)
-        given = rewrite.applied_to(call)
-        conversation.pin.function = self._options.pin and _pin_for(self._options.pin, call, given)
+    def finish(self, *, is_answered: bool = True) -> Flow[None]:
         try:
-            step = guard.before_request(given.request)
-        except ContextOverflowError as error:
-            raise error from self._cause
-        conversation.window = step.snapshot.window
-        if step.action == "send" and guard.ledger.config.max_spend_usd is not None:
-            self._spent_before, self._expected_usd = guard.ledger.spent.usd or 0, step.snapshot.cost_usd or 0
-        return replace(step, capped=tuple(capped)) if capped else step, given
+            yield from self.purse.settle()
+            yield from self._save(is_answered=is_answered)
+        finally:
+            self._release()
 
-    def _follow(self, call: ModelCall) -> Conversation:
-        if not self._has_conversation:
-            self._conversation = self._conversations.take(call, self)
-        else:
-            conversation = self._conversation
-            with conversation.lock:
-                conversation.is_streaming = False
-                if call is not self._call:
-                    conversation.rewrite.follow(History.of(call, conversation.rewrite.history))
-        self._call, self._reply_id = call, ""
-        self._conversations.retarget(self._conversation, self._conversations.target_of(call))
+    def abandon(self) -> None:
+        """The call was cancelled after it was sent. This does no I/O, so it can be called from anywhere."""
+        self.purse.abandon()
+        self._release()
+
+    # Preparing
+
+    def _prepared(self, call: ModelCall, owner: Owner) -> Flow[Outgoing]:
+        conversation, step = yield from in_thread(self._first_step, call, owner)
+        compactor = Compactor(
+            conversation, self._door.options.summarize, partial(self._ask, call), self._announce
+        )
+        while step.action == "compact":
+            call.check_limits()
+            before = conversation.summary
+            yield from compactor.compact(step)
+            self._cause = compactor.failure or self._cause
+            if conversation.summary and conversation.summary is not before:
+                self._unsent.append(conversation.summary.edit)
+            step = yield from in_thread(self._next_step, call, conversation)
+
+        max_output = yield from self.purse.reserve(step.snapshot, step.request, is_summary=False)
+        if max_output:
+            step = conversation.machine.with_max_output(step, max_output)
+        yield from self._announce(step)
+        if self._is_new_conversation:
+            self._is_new_conversation = False
+            note_new_conversation(owner, conversation.history, step.snapshot, compactor.written)
+        return Outgoing(step.request, details_of(step).view.draft.sent.origins)
+
+    def _first_step(self, call: ModelCall, owner: Owner) -> tuple[Conversation, Step]:
+        conversation = self._hold(call, owner)
+        self._call = call
+        self._reply_id = ""
+        check_pins(conversation, self._door.options.pin, self._pinned_in(call))
+        self.purse.open(owner, call, conversation.history, conversation.machine.account.subject.counter)
+        return conversation, self._next_step(call, conversation)
+
+    def _hold(self, call: ModelCall, owner: Owner) -> Conversation:
+        """A further attempt goes on with the same conversation, unless it is for another model."""
+        conversation = self._conversation
+        if conversation and conversation.terms == self._door.terms_of(self._door.target_of(call)):
+            with conversation.used_by(self._holder) as is_held:
+                if is_held and conversation.owner.key == owner.key:
+                    conversation.allow_takeover(self._holder, None)
+                    if call is not self._call:
+                        conversation.follow(History.of(call, conversation.history))
+                    return conversation
+        self._release()
+        self._conversation, self._is_new_conversation = take(self._door, owner, call, self._holder)
         return self._conversation
 
-    def _cap(self, call: ModelCall) -> list[Capped]:
-        conversation = self._conversation
-        ledger, rewrite = conversation.guard.ledger, conversation.rewrite
-        if not conversation.window:  # results share what the overhead leaves of it
-            messages = zip(call.items, rewrite.history.messages, strict=True)
-            system = [item for item, message in messages if message.role in SYSTEM_ROLES]
-            conversation.window = ledger.measure(call.settings | {call.wire.key: system}).window
-        made = rewrite.cap(call, ledger, conversation.window)
-        for capped in made:
-            fields = {
-                "tokens": capped.tokens,
-                "original_bytes": capped.original_bytes,
-                "path": capped.path and str(capped.path),
-            }
-            self._log(INFO, "cap", f"a result was cut to {capped.tokens:,} tokens", **fields)
-        return made
-
-    # Compacting
-
-    def _compact(self, call: ModelCall, step: Step, given: Outgoing) -> Flow[None]:
-        """Without a summary the history stays, and the guard has spent an attempt."""
-        call.check_limits()
-        text = yield Job(partial(self._transcript_unless_stored, call, step), "any thread")
-        if text is None:
-            return
-        conversation = self._conversation
-        setup, ledger = conversation.rewrite.history.reading.setup, conversation.guard.ledger
-        summariser = Summariser(self._options.summarize, call, setup, ledger, conversation.window)
+    def _next_step(self, call: ModelCall, conversation: Conversation) -> Step:
+        is_pinned = self._pinned_in(call)
+        machine = conversation.machine
+        capper = Capper(call, conversation.history, machine.account, conversation.owner, is_pinned)
+        for edit, capped in conversation.caps.catch_up(capper, conversation.stored_plan()):
+            self._unsent.append(edit)
+            self._unannounced.append(capped)
+            _log_cap(capped, machine.account.subject.model.name)
+        request = conversation.history.request(call)
+        given = Given(request, is_pinned, conversation.stored_plan(), tuple(self._unsent), is_managed=True)
+        self._unsent.clear()
         try:
-            summary = yield from summariser.summary_of(text)
-            yield Job(partial(self._adopt, summary, text, step, given), "any thread")
-        except SummaryError as error:
-            self._cause = error.__cause__ or self._cause
-            message = f"the history was not compacted: the summariser {error}"
-            self._log(WARNING, "summary_fault", message, fault=str(error))
-            warnings.warn(message, BudgetWarning, stacklevel=1)
+            return machine.step(given)
+        except ContextOverflowError as error:
+            raise error from self._cause
 
-    def _transcript_unless_stored(self, call: ModelCall, step: Step) -> str | None:
-        """Another worker or branch may have summarised more of this history already."""
-        rewrite = self._conversation.rewrite
-        prefixes = rewrite.history.prefixes[rewrite.summarised + 1 : -1]
-        if stored := next(filter(None, reversed(self._conversations.records.get("summary", prefixes))), None):
-            self._use(stored, is_new=False)
-            return None
-        return transcript([read_item(call.wire, item, at) for at, item in enumerate(step.old_messages)])
+    def _pinned_in(self, call: ModelCall) -> Callable[[int], object] | None:
+        pin = self._door.options.pin
+        return pin and (lambda at: pin(call.callers_message(at)))
 
-    def _adopt(self, text: str, summarised: str, step: Step, given: Outgoing) -> None:
-        rewrite, records = self._conversation.rewrite, self._conversations.records
-        ledger, request = self._conversation.guard.ledger, step.with_summary(text)
-        # Neither test will do alone: a transcript has no images, and the request carries the user's words.
-        if len(text) >= len(summarised) and ledger.measure(request).total >= step.snapshot.total:
-            raise SummaryError("returned no less than it was given")
-        ours = summary = rewrite.summary_from(Outgoing(request, origins(step)), given)
-        if rewrite.summary and rewrite.summary["prefix"] == ours["prefix"]:  # the same turns, more briefly
-            records.put("summary", ours["prefix"], ours)
-        else:
-            summary = records.add("summary", ours["prefix"], ours)
-        self._use(summary, is_new=summary == ours)
+    def _announce(self, step: Step) -> Flow[None]:
+        capped = tuple(self._unannounced)
+        self._unannounced.clear()
+        if on_step := self._door.options.on_step:
+            yield Job(partial(on_step, replace(step, capped=capped)))
 
-    def _use(self, summary: Summary, *, is_new: bool) -> None:
-        rewrite, ledger = self._conversation.rewrite, self._conversation.guard.ledger
-        binds_thinking = identify(ledger.model, self._conversation.target["host"]).binds_thinking
-        answered = rewrite.history.prefixes[rewrite.history.answered]
-        rewrite.use(summary, answered if binds_thinking else rewrite.thinking_dropped)
-        message = f"a {'new' if is_new else 'stored'} summary replaces {rewrite.summarised:,} messages"
-        self._log(INFO, "summary", message, messages=rewrite.summarised, is_new=is_new)
+    def _ask(self, call: ModelCall, request: SummaryRequest) -> Flow[Reply]:
+        """One call for a summary, paid for like any other."""
+        call.check_limits()
+        if max_output := (yield from self.purse.reserve(request.snapshot, request.body, is_summary=True)):
+            request = request.with_max_output(call.wire, max_output)
+        try:
+            reply: Reply = yield Job(partial(call.ask, request))
+        except Exception as error:
+            yield from self.purse.settle(error)
+            raise
+        except BaseException:
+            self.purse.abandon()
+            raise
+        self.purse.see_reply(reply)
+        yield from self.purse.settle()
+        return reply
 
     # Ending
 
-    def _save(self, is_answered: bool, is_streaming: bool) -> None:
+    def _take_error(self, error: Exception) -> bool:
+        if self._conversation is None:
+            return False
+        with self._conversation.used_by(self._holder) as is_held:
+            return is_held and self._conversation.machine.take_error(error)
+
+    def _save(self, *, is_answered: bool) -> Flow[None]:
         conversation = self._conversation
-        with conversation.lock:
-            if not self._has_conversation:
-                return
-            ledger = conversation.guard.ledger
-            spent = 0.0 if ledger.config.max_spend_usd is None else ledger.spent.usd or 0.0
-            if is_answered and spent == self._spent_before:  # no usage has come, and none may
-                spent += self._expected_usd
-            self._conversations.save(
-                conversation, is_answered=is_answered, spent_usd=spent, reply_id=self._reply_id
-            )
-            conversation.is_streaming = is_streaming
-            if not is_streaming:
-                self._release()
+        if conversation is None:
+            return
+
+        def save_if_held() -> None:
+            with conversation.used_by(self._holder) as is_held:
+                if is_held:
+                    save(conversation, is_answered=is_answered, reply_id=self._reply_id)
+
+        yield Job(save_if_held, "any thread" if conversation.owner.memory.storage.is_shared else "here")
 
     def _release(self) -> None:
-        if self._has_conversation:
-            self._conversation.user = self._conversation.pin.function = self._cause = None
+        if self._conversation:
+            self._conversation.release(self._holder)
+        self._conversation = None
+        self._call = None
+        self._cause = None
+        self._unsent.clear()
 
-    def _log(self, level: int, event: str, message: str, **fields: object) -> None:
-        log_event(level, event, message, model=self._conversation.guard.ledger.model, **fields)
 
-
-def _pin_for(pin: Pin, call: ModelCall, given: Outgoing) -> Pin:
-    """The guard asks about the items that it is given, and the user's function knows the caller's own."""
-    indices: dict[int, int | None] = {}
-
-    def is_pinned(item: object) -> object:
-        if not indices:
-            indices.update(zip(map(id, given.request[call.wire.key]), given.origins, strict=True))
-        index = indices.get(id(item))
-        return index is not None and pin(call.callers_message(index))
-
-    return is_pinned
+def _log_cap(capped: Capped, model: str) -> None:
+    log_event(
+        INFO,
+        "cap",
+        f"a result was cut to {capped.tokens:,} tokens",
+        model=model,
+        tokens=capped.tokens,
+        original_bytes=capped.original_bytes,
+        path=capped.path and str(capped.path),
+    )

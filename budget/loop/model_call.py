@@ -1,13 +1,17 @@
-"""What a door, `wrap` or an integration, tells the loop about one request."""
+"""What a door tells the loop about one request, and what it gets back."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from budget.conversation.parts import Object
+from budget.conversation.usage import Outcome
 from budget.formats.base import Format
+from budget.formats.responses import error_in, read_outcome
+from budget.formats.responses.replies import Piece, pieces_in
+from budget.policy.summary_requests import SummaryRequest
 
 
 class ModelCall(ABC):
@@ -18,13 +22,15 @@ class ModelCall(ABC):
     items: list[Any]
     model: str  # the name that the request is sent to
     host: str | None
+    credentials: Sequence[str]  # these two say whose it is
+    end_users: Sequence[str]
 
     @abstractmethod
-    def ask(self, prompt: str, max_tokens: int | None) -> Reply | Awaitable[Reply]:
-        """The same model's reply to one message, with no tools."""
+    def ask(self, request: SummaryRequest) -> Reply | Awaitable[Reply]:
+        """Send a request for a summary to the caller's model, streamed if the caller's request is."""
 
     def check_limits(self) -> None:  # noqa: B027
-        """Raises if the summaries so far have used up a limit of the caller's own."""
+        """Raises if the summaries so far have used up a limit of the framework's own."""
 
     def callers_message(self, index: int) -> object:
         """What `pin` is shown for an item."""
@@ -38,11 +44,24 @@ class ModelCall(ABC):
         return None
 
 
-class Reply(NamedTuple):
-    text: str
-    response: object  # from which `read_outcome` takes its usage and why it ended
-
-
 class Outgoing(NamedTuple):
     request: Object
     origins: list[int | None]  # for each of its items, the index in the caller's history; None for a new one
+
+
+class Reply(NamedTuple):
+    pieces: Sequence[Piece]
+    outcome: Outcome
+    error: object = None  # that came in place of a reply
+
+    @classmethod
+    def of(cls, response_or_events: Iterable[object]) -> Reply:
+        """From a list of one response, or from the events of a stream."""
+        pieces: list[Piece] = []
+        outcome = Outcome()
+        error = None
+        for each in response_or_events:
+            pieces += pieces_in(each)
+            outcome = outcome.updated(read_outcome(each))
+            error = error or error_in(each)
+        return cls(pieces, outcome, error)

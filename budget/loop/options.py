@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 from budget.config import Config
 from budget.errors import ConfigError
+from budget.loop.flows import Flow, Job
+from budget.loop.money.scopes import Scope
 from budget.loop.stores import Store
 from budget.models.names import same_model
 from budget.policy.step import Step
@@ -18,9 +20,10 @@ OnStep: TypeAlias = Callable[[Step], object]
 Pin: TypeAlias = Callable[[Any], object]
 Windows: TypeAlias = int | Mapping[str, int]
 StoreSpec: TypeAlias = str | os.PathLike[str] | Store
+ScopeSpec: TypeAlias = Scope | Callable[[], Scope | Awaitable[Scope | None] | None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     model: str | None = None
     context_window: Windows | None = None
@@ -30,11 +33,15 @@ class Options:
     on_step: OnStep | None = None
     pin: Pin | None = None
     host: str | None = None
+    scope: ScopeSpec | None = None
 
     def __post_init__(self) -> None:
         self._check("model", "a model's name", lambda value: isinstance(value, str))
         self._check("host", "a host's name or its base URL", lambda value: isinstance(value, str))
         self._check("config", "a budget.Config", lambda value: isinstance(value, Config))
+        self._check(
+            "scope", "a budget.Scope or a function", lambda value: isinstance(value, Scope) or callable(value)
+        )
         for name in ("summarize", "on_step", "pin"):
             self._check(name, "a function", callable)
         windows = self.context_window
@@ -46,10 +53,20 @@ class Options:
             Config(context_window=window)
 
     def config_for(self, requested_model: str) -> Config:
-        config, window = self.config or Config(), self.context_window
+        config = self.config or Config()
+        window = self.context_window
         if isinstance(window, Mapping):
             window = _window_in(window, requested_model) or _window_in(window, self.model or "")
         return config if window is None else replace(config, context_window=window)
+
+    def present_scope(self) -> Flow[Scope | None]:
+        """A function is called in the caller's own thread or task, where it knows whose request this is."""
+        scope = (yield Job(self.scope)) if callable(self.scope) else self.scope
+        if not isinstance(scope, Scope | None):
+            raise ConfigError(
+                f"the scope function must return a budget.Scope or None, not {type(scope).__name__}"
+            )
+        return scope
 
     def _check(self, name: str, expected: str, is_valid: Callable[[object], bool]) -> None:
         if (value := getattr(self, name)) is not None and not is_valid(value):

@@ -1,29 +1,19 @@
-"""A streamed response that is opened again if it overflows before the caller has seen any of it."""
+"""A streamed response that is opened again if it is refused before the caller has seen any of it."""
 
 from __future__ import annotations
 
+import weakref
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
+from budget.formats.responses.replies import EventKind, kind_of_event
 from budget.loop.flows import Flow, Job, run, run_async
 from budget.loop.guarded_call import GuardedCall
 from budget.loop.model_call import ModelCall, Outgoing
 
-# An "opening" says only that the response has begun, and waits for the next event. "Last" completes the
-# usage, and so does "hidden", which the caller did not ask for.
-EventKind: TypeAlias = Literal["opening", "output", "last", "hidden"]
-
 _END: Any = object()
-_OPENING_TYPES = ("message_start", "response.created", "response.queued", "response.in_progress")
-_LAST_TYPES = ("message_stop", "response.completed", "response.incomplete", "response.failed")
-
-
-def kind_by_type(event: object) -> EventKind:
-    """Of an event of Anthropic's Messages or of OpenAI's Responses."""
-    kind = getattr(event, "type", None)
-    return "opening" if kind in _OPENING_TYPES else "last" if kind in _LAST_TYPES else "output"
 
 
 class Source(NamedTuple):
@@ -32,12 +22,18 @@ class Source(NamedTuple):
     events: Iterator[Any] | AsyncIterator[Any]
     close: Callable[[], object]
     result: Any = None  # what the SDK returned
+    hides_usage: bool = False  # we asked for the chunk that has it, and the caller did not
+
+
+class _Raised(NamedTuple):
+    error: Exception
 
 
 class GuardedStream:
     """`open` sends a request and returns its `Source`. Run `start`, and then read `events` or `async_events`.
 
-    With `may_repeat`, a new attempt also follows output that the caller has seen.
+    An opening event is held back until the next one comes. With `may_repeat`, a new attempt also follows
+    output that the caller has seen.
     """
 
     source: Source
@@ -47,18 +43,22 @@ class GuardedStream:
         guarded: GuardedCall,
         call: ModelCall,
         open: Callable[[Outgoing], Any],
-        kind_of: Callable[[Any], EventKind],
         *,
         may_repeat: bool = False,
     ) -> None:
-        self._guarded, self._call, self._open, self._kind_of = guarded, call, open, kind_of
+        self._guarded = guarded
+        self._call = call
+        self._open = open
         self._may_repeat = may_repeat
         self._has_output = False
+        self._is_reading = False
+        weakref.finalize(self, guarded.purse.abandon)
 
     def start(self) -> Flow[None]:
         self.source = yield from self._guarded.send(self._call, self._open)
         self._has_output = False
-        yield from self._guarded.finish(is_streaming=True)
+        self._guarded.purse.note_reader(is_waiting=self._is_reading)
+        yield from self._guarded.start_stream()
 
     def events(self) -> Iterator[Any]:
         ready: deque[Any] = deque()
@@ -66,6 +66,7 @@ class GuardedStream:
             while (event := run(self._next(ready))) is not _END:
                 yield event
         finally:
+            self.note_closed()
             self.source.close()
 
     async def async_events(self) -> AsyncGenerator[Any, None]:
@@ -74,38 +75,59 @@ class GuardedStream:
             while (event := await run_async(self._next(ready))) is not _END:
                 yield event
         finally:
+            self.note_closed()
             await run_async(self._close())
 
+    def note_closed(self) -> None:
+        """An SDK also closes its response as it reads the end, which is no sign that the reader has left."""
+        if not self._is_reading:
+            self._guarded.purse.abandon()
+
     def _next(self, ready: deque[Any]) -> Flow[Any]:
-        while not (ready and self._has_output):
-            try:
-                overflowed = yield from self._read_into(ready)
-            except Exception as error:  # noqa: BLE001 (raised after the events that came before it)
-                overflowed = yield from self._recovers(error)
-                if not overflowed:
-                    self._has_output = True
-                    ready.append(_Raised(error))
-            if overflowed:
-                ready.clear()
-                yield from self._close()
-                yield from self.start()
-        if isinstance(event := ready.popleft(), _Raised):
+        self._note_reading(True)
+        try:
+            while not (ready and self._has_output):
+                if (yield from self._advance(ready)):
+                    ready.clear()
+                    yield from self._close()
+                    yield from self.start()
+        finally:
+            self._note_reading(False)
+        event = ready.popleft()
+        if isinstance(event, _Raised):
             raise event.error
         return event
 
+    def _advance(self, ready: deque[Any]) -> Flow[bool]:
+        """Read one event. True if the request was refused, and a new attempt can put that right."""
+        try:
+            return (yield from self._read_into(ready))
+        except Exception as error:  # noqa: BLE001 (raised after the events that came before it)
+            if (yield from self._recovers(error)):
+                return True
+            self._has_output = True
+            ready.append(_Raised(error))
+            return False
+
     def _read_into(self, ready: deque[Any]) -> Flow[bool]:
-        """True if the event shows an overflow that a new attempt can put right."""
-        events = self.source.events
-        event = yield Job(partial(anext if isinstance(events, AsyncIterator) else next, events, _END))
+        event = yield from next_event(self.source.events)
         if event is not _END and not self._guarded.accepts(event) and self._can_restart:
             return True
-        kind = "last" if event is _END else self._kind_of(event)
-        if kind in ("last", "hidden"):
+        kind = self._kind_of(event)
+        if kind in ("last", "usage"):
             yield from self._guarded.finish()
-        if kind != "hidden":
-            self._has_output |= kind != "opening"
+        if kind != "usage" or not self.source.hides_usage:
+            self._has_output = self._has_output or kind != "opening"
             ready.append(event)
         return False
+
+    def _kind_of(self, event: object) -> EventKind:
+        if event is _END:
+            return "last"
+        kind = kind_of_event(event)
+        if kind == "opening" and self._call.settings.get("background"):  # the caller needs its id at once
+            return "output"
+        return kind
 
     def _recovers(self, error: Exception) -> Flow[bool]:
         try:
@@ -122,9 +144,24 @@ class GuardedStream:
     def _can_restart(self) -> bool:
         return self._may_repeat or not self._has_output
 
+    def _note_reading(self, is_reading: bool) -> None:
+        self._is_reading = is_reading
+        self._guarded.purse.note_reader(is_waiting=is_reading)
+
     def _close(self) -> Flow[None]:
         yield Job(self.source.close)
 
 
-class _Raised(NamedTuple):
-    error: Exception
+def next_event(events: Iterator[Any] | AsyncIterator[Any]) -> Flow[Any]:
+    return (yield Job(partial(anext if isinstance(events, AsyncIterator) else next, events, _END)))
+
+
+def all_events(source: Source) -> Flow[list[Any]]:
+    """Of a stream that the caller never sees, such as a summary's."""
+    events = []
+    try:
+        while (event := (yield from next_event(source.events))) is not _END:
+            events.append(event)
+    finally:
+        yield Job(source.close)
+    return events

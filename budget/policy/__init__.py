@@ -1,1 +1,1 @@
-"""What to do about a request that is too large: the guard, clearing, and reading overflow errors."""
+"""What to do with a request: the plan, the rules that add to it, and the guard that runs them. No I/O."""

@@ -5,6 +5,8 @@ only for progress: a stage that summarised messages which no stage had seen, or 
 answered at a size that the guard can account for.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 from budget.accounting.totals import RunningTotals
@@ -26,8 +28,10 @@ class Asked(NamedTuple):
 
     def was_progress(self, now: RunningTotals) -> bool:
         """Whether a stage left a summary small enough for the next stage to build on."""
+        if not self.stage_room:
+            return False
         summary = self.taken - (self.counted - now.count)
-        return bool(self.stage_room) and summary < max(min(self.taken, self.stage_room), self.stage_room // 4)
+        return summary < max(min(self.taken, self.stage_room), self.stage_room // 4)
 
 
 class Attempts(NamedTuple):
@@ -36,20 +40,22 @@ class Attempts(NamedTuple):
     fell_short: bool = False  # the last compaction left the request over the trigger
     awaits_bill: bool = False  # no turn has finished since the last compaction
 
-    def after_compaction(self, asked: Asked, now: RunningTotals, trigger: int) -> "Attempts":
+    def after_compaction(self, asked: Asked, now: RunningTotals, trigger: int) -> Attempts:
         """Judged by the request that comes next."""
         is_answered = asked.was_answered(now)
         if not asked.is_attempt:
             return self
         if is_answered and asked.was_progress(now):
             return self._replace(spent=self.spent - 1)
-        return Attempts(
-            self.spent, self.unanswered + (not is_answered), now.total > trigger, awaits_bill=True
-        )
+        unanswered = self.unanswered if is_answered else self.unanswered + 1
+        return Attempts(self.spent, unanswered, fell_short=now.total > trigger, awaits_bill=True)
 
-    def after_turn(self, size: int, is_surprise: bool, trigger: int, limit: int) -> "Attempts":
+    def after_turn(self, size: int, is_surprise: bool, trigger: int, limit: int) -> Attempts:
         """A turn that was too large counts only if the guard knew that it was when it sent it."""
-        fell_short = size > trigger if self.awaits_bill else self.fell_short  # the bill has the last word
-        if not is_surprise or size <= (limit if fell_short else trigger):
+        fell_short = self.fell_short
+        if self.awaits_bill:  # the bill has the last word
+            fell_short = size > trigger
+        allowed = limit if fell_short else trigger
+        if not is_surprise or size <= allowed:
             return Attempts(fell_short=fell_short)
         return Attempts(self.spent, self.unanswered, fell_short)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import heapq
 
 from budget.errors import ContextOverflowError
-from budget.policy.attempts import Attempts
-from budget.policy.history import History
-from budget.policy.situation import Situation
+from budget.policy.outline import Outline, outline_of
+from budget.policy.view import View
 
 _TOOLS_NAMED = 5
 _FLOOR_PARTS = {
@@ -25,68 +24,80 @@ _FLOOR_PARTS = {
 }
 
 
-def floor_too_large(now: Situation, history: History, attempts: Attempts) -> ContextOverflowError:
-    snapshot = now.snapshot
-    sizes = {
-        "system": snapshot.system,
-        "tools": snapshot.tools,
-        "unexplained": snapshot.unexplained,
-        "last_turn": history.last.tokens + history.staying_tokens - history.pinned_tokens,
-        "pinned": history.pinned_tokens,
+def why_it_cannot_fit(view: View) -> ContextOverflowError:
+    if view.totals.setup.managed_by:
+        constraint, message = _server_history(view)
+    elif (outline := outline_of(view).giving_way()).floor > view.limit or not outline.old:
+        constraint, message = _floor_too_large(view, outline)
+    else:
+        constraint, message = _not_shrunk(view)
+    return ContextOverflowError(message, constraint, view.attempts.spent, view.snapshot)
+
+
+def _floor_too_large(view: View, outline: Outline) -> tuple[str, str]:
+    snapshot = view.snapshot
+    overhead = {"system": snapshot.system, "tools": snapshot.tools, "unexplained": snapshot.unexplained}
+    sizes = overhead | {
+        "last_turn": outline.last.tokens + outline.staying_tokens - outline.pinned_tokens,
+        "pinned": outline.pinned_tokens,
     }
     # When the overhead alone is too large, a shorter last turn would not help, however large it is.
-    constraint = max(list(sizes)[:3] if snapshot.overhead > now.limit else sizes, key=sizes.__getitem__)
+    suspects = overhead if snapshot.overhead > view.limit else sizes
+    constraint = max(suspects, key=sizes.__getitem__)
     part, advice = _FLOOR_PARTS[constraint]
     if constraint == "tools":
         largest = heapq.nlargest(_TOOLS_NAMED, snapshot.per_tool.items(), key=lambda tool: tool[1])
         advice += f" (the largest are {', '.join(f'{name!r} at {tokens:,}' for name, tokens in largest)})"
-    message = (
-        f"{_size(now)}, and no compaction can take it under {sum(sizes.values()):,} tokens "
-        f"({', '.join(f'{name} {size:,}' for name, size in sizes.items() if size)}). "
+    if constraint == "last_turn" and view.given.is_managed:
+        advice = "Shorten the message"
+    parts = ", ".join(f"{name} {size:,}" for name, size in sizes.items() if size)
+    return constraint, (
+        f"{_size(view)}, and no compaction can take it under {sum(sizes.values()):,} tokens ({parts}). "
         f"The largest part is {part}. {advice}, or use a model with a larger window."
     )
-    return ContextOverflowError(message, constraint, attempts.spent, snapshot)
 
 
-def not_shrunk(now: Situation, attempts: Attempts) -> ContextOverflowError:
-    answered, unanswered = attempts.spent - attempts.unanswered, attempts.unanswered
-    if not attempts.spent:
+def _not_shrunk(view: View) -> tuple[str, str]:
+    unanswered = view.attempts.unanswered
+    answered = view.attempts.spent - unanswered
+    if not view.attempts.spent:
         cause = "compaction is off. Shorten the history, or set `enabled` and a `max_failures` above 0"
     elif not answered:
-        cause = (
-            f"no summary came back for {_compactions(unanswered)}. See why the summariser fails, and go on "
-            "with the request that `with_summary` returns"
-        )
+        cause = f"no summary came back for {_compactions(unanswered)}. See why the summariser fails"
+        if not view.given.is_managed:
+            cause += ", and go on with the request that `with_summary` returns"
     else:
-        missing = f", and no summary came back for {unanswered} more" if unanswered else ""
-        advice = "Ask for shorter summaries" if now.snapshot.total > now.limit else ""
-        advice = advice or "The real window may be smaller than it is taken to be, so set context_window"
-        cause = f"{_compactions(answered)} in a row did not shrink it enough{missing}. {advice}"
-    message = f"{_size(now)} ({now.snapshot.conversation:,} of them conversation), and {cause}."
-    return ContextOverflowError(message, "conversation", attempts.spent, now.snapshot)
+        cause = f"{_compactions(answered)} in a row did not shrink it enough"
+        if unanswered:
+            cause += f", and no summary came back for {unanswered} more"
+        if view.total > view.limit:
+            cause += ". Ask for shorter summaries"
+        else:
+            cause += ". The real window may be smaller than it is taken to be, so set context_window"
+    return (
+        "conversation",
+        f"{_size(view)} ({view.snapshot.conversation:,} of them conversation), and {cause}.",
+    )
 
 
-def server_history(now: Situation, attempts: Attempts) -> ContextOverflowError:
-    setup = now.totals.setup
+def _server_history(view: View) -> tuple[str, str]:
+    setup = view.totals.setup
     message = (
-        f"{_size(now)}. The server {'holds' if setup.continues else 'manages'} the history "
+        f"{_size(view)}. The server {'holds' if setup.continues else 'manages'} the history "
         f"({setup.managed_by}), so it cannot be rewritten here. Have the server compact it sooner, or "
         f"send the whole history without {setup.managed_by}."
     )
-    constraint = "unexplained" if setup.continues else "conversation"
-    return ContextOverflowError(message, constraint, attempts.spent, now.snapshot)
+    return "unexplained" if setup.continues else "conversation", message
 
 
 def _compactions(count: int) -> str:
-    return f"{count} compaction{'s' * (count != 1)}"
+    return "1 compaction" if count == 1 else f"{count} compactions"
 
 
-def _size(now: Situation) -> str:
-    total = now.snapshot.total
-    if now.refusal and now.refusal.cause != "tokens":
-        return (
-            f"The provider refused the request for holding too many {now.refusal.cause}, at {total:,} tokens"
-        )
-    if total <= now.limit or now.totals.setup.managed_by:
-        return f"The provider refused the request as too large, at {total:,} tokens"
-    return f"The request is {total:,} tokens against a limit of {now.limit:,}"
+def _size(view: View) -> str:
+    if view.refusal and view.refusal.cause != "tokens":
+        excess = f"too many {view.refusal.cause}"
+        return f"The provider refused the request for holding {excess}, at {view.total:,} tokens"
+    if view.total <= view.limit or view.totals.setup.managed_by:
+        return f"The provider refused the request as too large, at {view.total:,} tokens"
+    return f"The request is {view.total:,} tokens against a limit of {view.limit:,}"

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import re
 
+from budget.capping.cutter import spill_path_in
 from budget.conversation.parts import Data, Result, Text
+from budget.policy.plan import Clear
 
 _PLACEHOLDER = re.compile(r"\[cleared to save room: the [\d,]+-token result of [^\n]*\]")
 
 
-def placeholder(result: Result, tool: str, tokens: int) -> str:
-    from budget.capping.cutter import spill_path_in
-
-    path = spill_path_in(_text_of(result))
-    where = f"; full output: {path}" if path else ""
-    return (
-        f"[cleared to save room: the {tokens:,}-token result of {' '.join(tool.split()) or 'a tool'}{where}]"
-    )
+def placeholder(result: Result, edit: Clear) -> str:
+    tool = " ".join(edit.tool.split()) or "a tool"
+    text = f"cleared to save room: the {edit.tokens:,}-token result of {tool}"
+    if path := spill_path_in(_text_of(result)):
+        text += f"; full output: {path}"
+    return f"[{text}]"
 
 
 def is_cleared(result: Result) -> bool:

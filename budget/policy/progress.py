@@ -1,19 +1,16 @@
-"""All that a guard knows beside its ledger's account, and how that is stored."""
+"""All that a guard knows beside its ledger's account. It never changes, so a failed step leaves no trace."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from budget.accounting.account import Account
-from budget.accounting.learned import Learned
-from budget.accounting.settling import StoredAnswer
 from budget.accounting.snapshot import Snapshot, basis_of
-from budget.accounting.states import StoredRequest, read_state, write_state
 from budget.accounting.totals import RunningTotals
-from budget.conversation.counts import ToolsCount
+from budget.policy.anchors import Anchors
 from budget.policy.attempts import Asked, Attempts
-from budget.policy.edits import Edit, Edits
-from budget.policy.refusals import Refused
-from budget.policy.transitions import HAS_SEND, State
+from budget.policy.refusals import NOT_REFUSED, Refused
+from budget.policy.transitions import State
 
 _SURPRISE = 0.05  # a margin may be far wider, but a bill that needs all of it explains nothing
 
@@ -26,17 +23,22 @@ class Send(NamedTuple):
     is_surprise: bool = False  # whether that was more than expected
     is_error_weighed: bool = False
 
+    @property
+    def model(self) -> str:
+        """Its identity."""
+        return basis_of(self.snapshot).origin.identity
+
     def is_continued_by(self, request: RunningTotals) -> bool:
         sent = basis_of(self.snapshot).totals.last
         later = request.rows(sent.length)
         is_answered = any(row.message.role == "assistant" for row in later)
         return is_answered and later[0].previous.digest == sent.digest
 
-    def billed(self, size: int | None) -> "Send":
+    def billed(self, size: int | None) -> Send:
         if size == self.size:
             return self
-        total, margin = self.snapshot.total, self.snapshot.margin
-        return self._replace(size=size, is_surprise=(size or 0) > total + min(margin, _SURPRISE * total))
+        expected = self.snapshot.total + min(self.snapshot.margin, _SURPRISE * self.snapshot.total)
+        return self._replace(size=size, is_surprise=size is not None and size > expected)
 
 
 class Progress(NamedTuple):
@@ -45,79 +47,40 @@ class Progress(NamedTuple):
     asked: Asked | None = None  # in COMPACTING
     send: Send | None = None  # in the states that have one
     refused: Mapping[str, Refused] = {}  # by model
-    edits: Edits = Edits()
+    anchors: Anchors = Anchors()
     cleared_calls: frozenset[str] = frozenset()
 
+    def refused_by(self, model: str) -> Refused:
+        return self.refused.get(model, NOT_REFUSED)
 
-class _StoredSend(NamedTuple):
-    model: str
-    vocabulary: str
-    request: StoredRequest
-    max_output: int | None
-    time: float
-    size: int | None
-    is_surprise: bool
-    is_error_weighed: bool
-    answer: StoredAnswer | None
+    def with_refused(self, model: str, refused: Refused) -> Progress:
+        if refused == self.refused_by(model):
+            return self
+        by_model = {**self.refused, model: refused}
+        return self._replace(refused={name: each for name, each in by_model.items() if each != NOT_REFUSED})
 
+    def caught_up(self, request: RunningTotals, trigger: int) -> Progress:
+        """With what the next request shows: that the last turn is over, or how a summary did."""
+        progress = self
+        if self.send and self._is_answered(self.send, request):
+            progress = self._after_turn(self.send)
+        attempts = progress.attempts
+        if self.asked:
+            attempts = attempts.after_compaction(self.asked, request, trigger)
+        return progress._replace(attempts=attempts)
 
-class _StoredGuard(NamedTuple):
-    learned: Learned
-    state: State
-    attempts: Attempts
-    asked: Asked | None
-    send: _StoredSend | None
-    refused: Mapping[str, Refused]
-    edits: tuple[Edit, ...]
-    cleared_calls: list[str]
+    def _is_answered(self, send: Send, request: RunningTotals) -> bool:
+        if self.state is State.SENT:  # nobody reported the response, but it may be here in the history
+            return send.is_continued_by(request)
+        return self.state is State.ANSWERED
 
-
-def state_of(progress: Progress, account: Account) -> dict[str, Any]:
-    send = None
-    if progress.send:
-        snapshot, size, is_surprise, is_weighed = progress.send
-        origin, totals, max_output, _, time = basis_of(snapshot)
-        setup = totals.setup._replace(tools=ToolsCount(totals.setup.tools.total))  # without each tool's share
-        request, answer = StoredRequest.of(totals)._replace(setup=setup), account.stored_answer()
-        send = _StoredSend(
-            origin.identity,
-            origin.vocabulary,
-            request,
-            max_output,
-            time,
-            size,
-            is_surprise,
-            is_weighed,
-            answer,
+    def _after_turn(self, send: Send) -> Progress:
+        basis = basis_of(send.snapshot)
+        attempts = self.attempts
+        if limits := basis.origin.limits:
+            limit = limits.most_input(basis.totals.setup.max_output, basis.totals.setup.thinking_budget)
+            size = send.size or send.snapshot.total
+            attempts = attempts.after_turn(size, send.is_surprise, limits.trigger(limit), limit)
+        return self._replace(attempts=attempts).with_refused(
+            send.model, self.refused_by(send.model).accepted()
         )
-    state, attempts, asked, _, refused, edits, calls = progress
-    stored = _StoredGuard(account.learned, state, attempts, asked, send, refused, edits.edits, sorted(calls))
-    return write_state("guard", stored)
-
-
-def resume(state: object, account: Account) -> Progress:
-    """Put what a state has learned into the account, and return the rest."""
-    stored, send = read_state("guard", _StoredGuard, state), None
-    account.restore(stored.learned)
-    if (sent := stored.send) and (sent.model, sent.vocabulary) == (
-        account.identity,
-        account.record.vocabulary,
-    ):
-        basis = basis_of(account.snapshot_of(sent.request.totals(account.record.calibration)))
-        basis = basis._replace(max_output=sent.max_output, time=sent.time)
-        send = Send(Snapshot(basis), sent.size, sent.is_surprise, sent.is_error_weighed)
-        if sent.answer:
-            account.resume_answer(sent.answer, basis)
-    progress = Progress(
-        stored.state,
-        stored.attempts,
-        stored.asked,
-        send,
-        stored.refused,
-        Edits(stored.edits),
-        frozenset(stored.cleared_calls),
-    )
-    if send is None and stored.state in HAS_SEND:  # it went to another model, so nothing more can be learned
-        attempts = Attempts() if stored.state is State.ANSWERED else stored.attempts
-        return progress._replace(state=State.IDLE, attempts=attempts)
-    return progress

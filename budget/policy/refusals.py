@@ -3,6 +3,8 @@
 A request can be too large only because its `max_tokens` is. That needs no summary, just a lower `max_tokens`.
 """
 
+from __future__ import annotations
+
 from typing import Literal, NamedTuple
 
 from budget.accounting.snapshot import Snapshot, basis_of
@@ -18,11 +20,12 @@ class Refusal(NamedTuple):
     uncertain: tuple[str, ...]  # messages of unknown size, without which a larger count may still fit
     cause: str = "tokens"  # or what else there was too much of, such as "bytes" or "images"
     most: int | None = None  # of that, where the provider said
+    first_refused: int = 0  # for the cause "thinking": the index of the first message that was refused
 
     @classmethod
-    def of(cls, totals: RunningTotals, cause: str = "tokens", most: int | None = None) -> "Refusal":
+    def of(cls, totals: RunningTotals) -> Refusal:
         uncertain = {row.message.digest for row in totals.rows() if row.message.content.notes}
-        return cls(totals.count, totals.setup.continues, tuple(sorted(uncertain)), cause, most)
+        return cls(totals.count, totals.setup.continues, tuple(sorted(uncertain)))
 
     def covers(self, totals: RunningTotals) -> bool:
         if totals.count < self.counted or totals.setup.continues != self.continues:
@@ -37,22 +40,27 @@ class Refused(NamedTuple):
     was_output_blamed: bool = False  # for the last refusal; it is never so twice running
     least_output: Literal["no", "once", "always"] = "no"
 
-    def accepted(self) -> "Refused":
-        return Refused(least_output="always" if self.least_output == "always" else "no")
+    def accepted(self) -> Refused:
+        return Refused(least_output="always") if self.least_output == "always" else NOT_REFUSED
 
-    def after_overflow(self, sent: Snapshot, size: int | None, limits: Limits) -> "Refused":
+    def after_overflow(self, sent: Snapshot, size: int | None, limits: Limits) -> Refused:
         basis = basis_of(sent)
         fills_window = (size or _at_most(sent)) + (basis.max_output or 0) >= limits.window
-        if fills_window and can_lower(sent, basis.max_output, limits) and not self.was_output_blamed:
-            is_size_unknown = not size and self.least_output == "no"
-            return Refused(self.request, True, "once" if is_size_unknown else self.least_output)
-        return Refused(Refusal.of(basis.totals), False, self.least_output)
+        if self.was_output_blamed or not fills_window or not can_lower(sent, basis.max_output, limits):
+            return self._replace(request=Refusal.of(basis.totals), was_output_blamed=False)
+        if not size and self.least_output == "no":  # how far to lower it is not known
+            return self._replace(was_output_blamed=True, least_output="once")
+        return self._replace(was_output_blamed=True)
 
     def max_output(self, snapshot: Snapshot, limits: Limits) -> int | None:
         """The `max_tokens` to send: the caller's, or less if that would not fit."""
-        asked, least = basis_of(snapshot).totals.setup.max_output, _least_output(snapshot, limits)
-        room = max(limits.window - _at_most(snapshot), least) if self.least_output == "no" else least
-        return asked and min(asked, room)
+        asked = basis_of(snapshot).totals.setup.max_output
+        if not asked:
+            return asked
+        room = _least_output(snapshot, limits)
+        if self.least_output == "no":
+            room = max(limits.window - _at_most(snapshot), room)
+        return min(asked, room)
 
 
 NOT_REFUSED = Refused()

@@ -9,17 +9,18 @@ from typing import Any
 
 from budget.accounting.account import Account
 from budget.accounting.snapshot import basis_of
+from budget.capping.caps import cap, fair_share
 from budget.conversation.parts import Call, Data, Message, Part, Result, Role
-from budget.policy.situation import Situation
 from budget.policy.transcript import text_of
+from budget.policy.view import View
 
 _LEAST_TOKENS = 100  # of a text that is cut
 _FRAME_TOKENS = 20
 
 
-def shortened(now: Situation, items: list[Any], room: int) -> tuple[list[Any], list[str]]:
+def shortened(view: View, items: list[Any], room: int) -> tuple[list[Any], list[str]]:
     """The items within `room` calibrated tokens, and what was cut for that."""
-    fitter = _Fitter(now, items, int(room / max(now.totals.calibration.rate, 1)))
+    fitter = _Fitter(view, items, view.as_counted(room))
     fitter.cut("tool output", lambda message: bool(message.results))
     if fitter.excess > 0:  # a call's arguments, media or sheer number, none of which a cap can reach
         fitter.write_out()
@@ -29,41 +30,54 @@ def shortened(now: Situation, items: list[Any], room: int) -> tuple[list[Any], l
 
 
 class _Fitter:
-    def __init__(self, now: Situation, items: list[Any], room: int) -> None:
-        self._wire, self._room = now.wire, room
-        self._account = Account(now.account.subject, now.wire, now.account.clock)
+    def __init__(self, view: View, items: list[Any], room: int) -> None:
+        account = view.drafter.account
+        self._account = Account(account.subject, view.wire, account.clock)
+        self._wire = view.wire
+        self._room = room
         self.losses: list[str] = []
         self._adopt(items)
 
     def cut(self, what: str, is_chosen: Callable[[Message], bool]) -> None:
         """Cut the largest of the chosen messages to one level, as far as it takes or as they can go."""
-        from budget.capping.caps import fair_share
-
+        if self.excess <= 0:
+            return
         chosen = {at: size for at, size in enumerate(self._sizes) if is_chosen(self._messages[at])}
-        level = max(fair_share(list(chosen.values()), sum(chosen.values()) - self.excess), _LEAST_TOKENS)
-        if self.excess > 0 and (large := {at for at, size in chosen.items() if size > level}):
+        sizes = list(chosen.values())
+        level = max(fair_share(sizes, sum(sizes) - self.excess), _LEAST_TOKENS)
+        large = [at for at, size in chosen.items() if size > level]
+        if large:
+            items = list(self.items)
+            for at in large:
+                items[at] = self._cut_to(level, at)
             self.losses.append(what)
-            self._adopt(
-                [self._cut_to(level, at) if at in large else item for at, item in enumerate(self.items)]
-            )
+            self._adopt(items)
 
     def write_out(self) -> None:
         """As plain text, with all that one side did in a row as one message."""
         if any(message.media for message in self._messages):
             self.losses.append("media")
         pieces = (piece for message in self._messages for piece in _pieces(message))
-        runs = groupby(pieces, key=lambda piece: piece[0])
-        self._adopt([self._wire.text_message(role, "\n".join(text for _, text in run)) for role, run in runs])
+        items = []
+        for role, run in groupby(pieces, key=lambda piece: piece[0]):
+            text = "\n".join(text for _, text in run)
+            items.append(
+                self._wire.user_message(text)
+                if role == "user"
+                else self._wire.response_like(self.items, text)
+            )
+        self._adopt(items)
 
     def _adopt(self, items: list[Any]) -> None:
-        snapshot, self.items = self._account.measure(items), items
-        self._sizes, self.excess = basis_of(snapshot).totals.per_message(), snapshot.conversation - self._room
+        snapshot = self._account.measure(items)
+        self.items = items
+        self.excess = snapshot.conversation - self._room
+        self._sizes = basis_of(snapshot).totals.per_message()
         self._messages = self._account.reading.messages[: len(items)]
 
     def _cut_to(self, tokens: int, at: int) -> Any:
-        from budget.capping.caps import cap, fair_share
-
-        counter, results = self._account.subject.counter, self._messages[at].results
+        counter = self._account.subject.counter
+        results = self._messages[at].results
 
         def capped(text: str, most: int) -> str:
             return cap(text, max_tokens=max(most, 0), counter=counter).text or "[...]"

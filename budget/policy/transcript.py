@@ -1,20 +1,44 @@
-"""Messages as plain text, which any model can read with no tools declared."""
+"""Messages as plain text, which any model can read with no tools declared.
+
+Only the line that names a speaker starts at the margin. All other lines are indented, so no content can pass
+for another speaker.
+"""
 
 from __future__ import annotations
 
-import base64
 import json
 import re
 from collections.abc import Iterator, Sequence
 
+from budget.billing.media import files
 from budget.conversation.parts import Call, Data, Json, Media, Message, Opaque, Part, Result, Text
+from budget.policy.summary_message import is_summary
 
 _ENCRYPTED = re.compile(r"[A-Za-z0-9+/=_-]{200,}")
+_INDENT = "  "
 
 
 def transcript(messages: Sequence[Message]) -> str:
-    """Media is named, and thinking is left out."""
+    """Files other than text are only named, and thinking is left out."""
     return "\n\n".join(entry for message in messages for entry in _entries(message))
+
+
+def entry(speaker: str, text: str) -> str:
+    return f"{speaker}: " + f"\n{_INDENT}".join(text.splitlines())
+
+
+def halves(text: str) -> tuple[str, str]:
+    """A transcript in two, parted between entries if there is such a place near the middle."""
+    middle = len(text) // 2
+    gap = text.rfind("\n\n", middle * 3 // 4, middle)
+    if gap > 0:
+        return text[:gap], text[gap + len("\n\n") :]
+    return text[:middle], f"Continued: {text[middle:]}"
+
+
+def unseen_files(messages: Sequence[Message]) -> int:
+    """How many files a transcript of these messages only names."""
+    return sum(_text_in(media) is None for message in messages for media in message.media)
 
 
 def text_of(part: Part) -> str:
@@ -24,10 +48,8 @@ def text_of(part: Part) -> str:
             return part.text
         case Data():
             return _written(part.value)
-        case Media(data=bytes() | str() as data) if part.mime.startswith("text/"):
-            return _decoded(data)
         case Media():
-            return f"[{part.kind}]"
+            return _text_in(part) or f"[{part.kind}]"
         case Opaque():  # a server's tool, whose findings the assistant may need
             return f"[{part.kind}] {_ENCRYPTED.sub('', _written(part.value))}"
     return ""
@@ -35,11 +57,12 @@ def text_of(part: Part) -> str:
 
 def _entries(message: Message) -> Iterator[str]:
     for result in message.results:
-        yield f"Tool {'error' if result.is_error else 'result'}: {_joined(result.content)}"
-    if text := _joined([part for part in message.parts if not isinstance(part, Call | Result)]):
-        yield f"{message.role.title()}: {text}"
+        yield entry("Tool error" if result.is_error else "Tool result", _joined(result.content))
+    said = [part for part in message.parts if not isinstance(part, Call | Result)]
+    if text := _joined(said):
+        yield entry("Earlier summary" if is_summary(message) else message.role.title(), text)
     for call in message.calls:
-        yield f"Tool call: {call.name} {_written(call.arguments)}"
+        yield entry("Tool call", f"{call.name} {_written(call.arguments)}")
 
 
 def _joined(parts: Sequence[Part]) -> str:
@@ -50,8 +73,8 @@ def _written(value: Json) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _decoded(data: bytes | str) -> str:
-    try:
-        return (base64.b64decode(data) if isinstance(data, str) else data).decode(errors="replace")
-    except ValueError:
-        return "[document]"
+def _text_in(media: Media) -> str | None:
+    if not media.data or not files.is_text(media.mime):
+        return None
+    read = files.read_text(files.decode(media.data))
+    return read.text if read else None

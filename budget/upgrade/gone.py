@@ -29,8 +29,6 @@ _MOVED = {
 }
 _GONE_FROM_MODULES_THAT_STAY = {
     "budget.formats.reading": ["_Traces"],
-    "budget.policy.clearing": ["Clearing", "_Edit"],
-    "budget.policy.compaction": ["Cut"],
     "budget.policy.guard": ["_Rejection"],
 }
 

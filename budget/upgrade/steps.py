@@ -6,7 +6,8 @@ from typing import Any
 
 from budget.conversation.parts import Data, Result, Text
 from budget.counting import estimate
-from budget.formats.markers import with_marker_of
+from budget.formats.markers import first_marker, with_marker
+from budget.formats.mirror import mirror
 from budget.upgrade.records import PLACEHOLDER, part_from, rows_in, tally_of
 
 _SUMMARY_TO_COME = "[The summary goes here.]"
@@ -69,8 +70,8 @@ def _slot_of_cut(cut: Any) -> dict[str, Any]:
 def _slot_of_rewrite(rewrite: Any) -> dict[str, Any]:
     wire = rewrite.wire
     summary = wire.user_message(_SUMMARY_TO_COME)
-    if rewrite.marked is not None:
-        summary = with_marker_of(rewrite.marked, summary, wire.text_type)
+    if marker := first_marker(mirror(rewrite.marked, wire.key)):
+        summary = with_marker(summary, marker, wire.text_type)
     items = _with_bridges(rewrite, summary)
     return {
         "api": wire.api,

@@ -352,3 +352,9 @@ guard.after_response(9), guard.state(), snapshot.cached, budget.shrink_delta(sna
 print("genai_prices" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+def test_a_request_is_priced_at_its_own_speed_and_region():
+    request = CHAT.request() | {"max_tokens": 9, "speed": "fast", "inference_geo": "us"}
+    snapshot = budget.Ledger("claude-opus-4-8").measure(request)
+    assert snapshot.cost_usd == pytest.approx(snapshot.total * 11e-6)

@@ -53,6 +53,7 @@ class Driver:
         api="chat",
         *,
         name=None,
+        key="test",
         system="Be brief.",
         tools=(),
         max_tokens=None,
@@ -60,7 +61,8 @@ class Driver:
         **options,
     ):
         self.server, self.api, self.name = server, api, name or MODELS[api]
-        self.client = openai.AsyncOpenAI(base_url=server.url, api_key="test")
+        self.key = key
+        self.client = openai.AsyncOpenAI(base_url=server.url, api_key=self.key)
         self.agent = self.build(system, tools, max_tokens, output, options)
 
     def run(self, prompt, history=(), mode="async"):
@@ -74,7 +76,7 @@ class Driver:
 class LangChain(Driver):
     def build(self, system, tools, max_tokens, output, options):
         self.usage = UsageMetadataCallbackHandler()
-        model = self.model(model=self.name, api_key="test", max_tokens=max_tokens)
+        model = self.model(model=self.name, api_key=self.key, max_tokens=max_tokens)
         tools = [StructuredTool.from_function(tool) for tool in tools]
         middleware = [BudgetMiddleware(**options)]
         agent = create_agent(
@@ -127,7 +129,7 @@ class PydanticAI(Driver):
         )
 
     def model(self):
-        endpoint = {"base_url": self.server.origin, "api_key": "test"}
+        endpoint = {"base_url": self.server.origin, "api_key": self.key}
         if self.api == "messages":
             return AnthropicModel(self.name, provider=AnthropicProvider(**endpoint))
         if self.api == "gemini":
@@ -175,7 +177,7 @@ class OpenAIAgents(Driver):
         if route := {"messages": "anthropic", "gemini": "gemini"}.get(self.api):
             from agents.extensions.models.litellm_model import LitellmModel
 
-            return LitellmModel(f"{route}/{self.name}", self.server.origin, "test")
+            return LitellmModel(f"{route}/{self.name}", self.server.origin, self.key)
         kind = agents.OpenAIResponsesModel if self.api == "responses" else agents.OpenAIChatCompletionsModel
         return kind(self.name, self.client)
 

@@ -15,7 +15,7 @@ def read(page: int, tokens: int) -> str:
 
 
 def is_for_summary(request):
-    return request.text.startswith("<transcript>")
+    return "Write the summary that will replace it" in "".join(item.text for item in request.items[-2:])
 
 
 def turns(server):

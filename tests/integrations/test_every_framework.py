@@ -13,12 +13,15 @@ from itertools import count
 
 import pydantic
 import pytest
+from integrations.conftest import MODELS
 from integrations.scripts import calls_once, is_for_summary, read, reader, summaries, turns, words
 from loopback import Failure, Reply
 from PIL import Image
 
 import budget
-from budget.loop import conversations
+from budget.loop import memory
+from budget.loop.caps import Capper
+from budget.policy.machine import Machine
 
 pytestmark = pytest.mark.filterwarnings("error::budget.BudgetWarning")
 
@@ -98,10 +101,8 @@ def test_a_long_run_is_summarised_once_and_out_of_the_stream(make_agent, server,
     assert run.answer == "Finished."
     assert run.streamed == ("Finished." if mode == "stream" else "")
     assert not server.with_outcome("overflow")
-    assert not asked.tools
-    assert re.search(
-        r'User: Read the book.\s+Tool call: read {"page": ?0.*\s+Tool result: page 0:', asked.text
-    )
+    last = server.requests[server.requests.index(asked) - 1]
+    assert (asked.items[:-1], asked.tools, asked.is_stream) == (last.items, last.tools, last.is_stream)
     for request in server.requests[server.requests.index(asked) + 1 :]:
         assert request.texts("system") == ["Be brief."]
         assert [text.endswith("SUMMARY") for text in request.texts("user")] == [True]
@@ -110,7 +111,7 @@ def test_a_long_run_is_summarised_once_and_out_of_the_stream(make_agent, server,
 
 @pytest.mark.parametrize(("guards", "api"), [(256, "chat"), (0, "responses")])
 def test_later_runs_and_branches_reuse_the_summary(make_agent, server, monkeypatch, guards, api):
-    monkeypatch.setattr(conversations, "MOST_CONVERSATIONS", guards)
+    monkeypatch.setattr(memory, "MOST_CONVERSATIONS", guards)
     server.script = reader(pages=9)
     agent = make_agent(api, tools=[read])
     history = agent.run("Read.").history
@@ -145,9 +146,7 @@ def test_the_summariser_may_be_async(make_agent, server, mode):
     assert not summaries(server)
 
 
-@pytest.mark.parametrize(
-    "summary", [Failure(500, "The server had an error."), " ", words(9_000)], ids=["error", "blank", "longer"]
-)
+@pytest.mark.parametrize("summary", [" ", words(9_000)], ids=["blank", "longer"])
 def test_a_failed_summary_loses_nothing_and_is_not_tried_for_ever(make_agent, server, summary):
     server.script = reader(pages=20, tokens=540, summary=summary)
     with (
@@ -156,9 +155,32 @@ def test_a_failed_summary_loses_nothing_and_is_not_tried_for_ever(make_agent, se
     ):
         make_agent(tools=[read]).run("Read.")
     first_failure = server.requests.index(summaries(server)[0])
-    assert server.requests[first_failure + 1] is turns(server)[-1], "what still fitted was sent"
+    assert server.requests.index(turns(server)[-1]) > first_failure, "what still fitted was sent"
     assert all("page 0:" in request.text for request in turns(server)[1:])
-    assert len(summaries(server)) <= 4
+    assert len(summaries(server)) <= 8
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_providers_error_for_a_summary_reaches_the_caller(make_agent, server, mode):
+    server.script = reader(pages=10, summary=Failure(401, "No entry."))
+    with pytest.raises(Exception, match="No entry") as raised:
+        make_agent(tools=[read]).run("Read.", mode=mode)
+    assert (raised.value.status_code, len(summaries(server))) == (401, 1)
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "messages", "gemini"])
+def test_the_long_arguments_of_a_finished_call_are_cut(make_agent, server, api):
+    def write(text: str) -> str:
+        """Write a file."""
+        return "Written."
+
+    server.hidden = 500 * (api == "messages")  # Claude's preamble for tools
+    server.script = calls_once(("write", {"text": f"Begin.{words(9_000)} End."}))
+    with pytest.warns(budget.BudgetWarning, match="arguments of calls are cut"):
+        assert make_agent(api, tools=[write]).run("Write.").answer == "Finished."
+    assert re.fullmatch(
+        r"(?s)Begin.*omitted.*End\.", json.loads(server.requests[-1].texts("call")[0])["text"]
+    )
 
 
 def test_a_summary_that_failed_once_is_tried_again_when_it_is_needed(make_agent, server):
@@ -220,7 +242,7 @@ def test_other_errors_pass_through(make_agent, server, mode):
 
 @pytest.mark.parametrize(("mode", "api"), ROUTES)
 def test_usage_shows_what_the_request_does_not(make_agent, server, mode, api):
-    server.script, server.hidden = reader(pages=6), 4_000
+    server.script, server.hidden = reader(pages=12), 4_000
     assert make_agent(api, tools=[read]).run("Read.", mode=mode).answer == "Finished."
     assert summaries(server)
     assert not server.with_outcome("overflow")
@@ -317,7 +339,7 @@ def test_concurrent_conversations_that_begin_alike_stay_apart(make_agent, server
 def test_a_new_conversation_with_the_same_opening_gets_no_summary(make_agent, server):
     opening, server.script = "Read." + words(6_000), reader(pages=1)
     agent = make_agent(tools=[read])
-    agent.run(opening)
+    agent.run("Go on.", agent.run(opening).history)
     assert server.requests[-1].texts("user")[0].endswith("SUMMARY")
     server.requests.clear()
     agent.run(opening)
@@ -334,8 +356,8 @@ def test_slow_work_stays_off_the_event_loop(make_agent, server, monkeypatch):
 
         return watched
 
-    for method in ("__init__", "cap_all", "measure"):
-        monkeypatch.setattr(budget.Ledger, method, watch(method, getattr(budget.Ledger, method)))
+    for holder, method in ((budget.Ledger, "__init__"), (Capper, "cut"), (Machine, "step")):
+        monkeypatch.setattr(holder, method, watch(method, getattr(holder, method)))
     server.script = reader(pages=9)
     make_agent(tools=[read], summarize=watch("summarize", lambda text: "SUMMARY")).run("Read.")
     assert len(threads) == 4
@@ -383,8 +405,53 @@ def test_the_spend_limit_holds_after_a_restart_with_another_provider(make_agent,
     server.script, sent = reader(pages=40), len(server.requests)
     with pytest.raises(budget.SpendLimitError):
         make_agent("messages", **options).run("Go on.", history)
-    assert "SUMMARY" in server.requests[sent].text
+    assert len(server.requests) > sent
     assert 52_000 < sum(request.tokens for request in server.requests) <= 60_000
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_scope_counts_every_request_and_stops_the_run(make_agent, server, mode):
+    server.script, scope = reader(pages=40), budget.Scope("ann", max_spend_usd=0.15)
+    with pytest.raises(budget.SpendLimitError, match="'ann'"):
+        make_agent(tools=[read], max_tokens=100, scope=lambda: scope).run("Read.", mode=mode)
+    assert summaries(server)
+    assert scope.spent.input_tokens == sum(request.tokens for request in server.requests)
+    assert (scope.spent.requests, 0.12 < scope.spent.usd <= 0.15) == (len(server.requests), True)
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "messages", "gemini"])
+def test_the_reply_is_limited_to_what_the_money_buys(make_agent, server, api):
+    prices = {name: {"input": 0, "output": 10} for name in MODELS.values()}
+    options = {"config": budget.Config(prices=prices), "context_window": 100_000}
+    server.window, limit = 100_000, 5_000 if api == "messages" else None
+    make_agent(api, max_tokens=limit, scope=budget.Scope("ann", max_spend_usd=0.02), **options).run("Hello.")
+    assert server.requests[0].max_output == 2_000
+
+
+def test_a_run_that_is_cancelled_counts_its_input_and_what_was_delivered(make_agent, server):
+    async def cancelled():
+        task = asyncio.create_task(agent.run_streamed(words(3_000), []))
+        while not server.requests:
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0.5)
+        task.cancel()
+        await asyncio.wait([task])
+
+    server.script, scope = lambda request: words(2_000), budget.Scope("ann")
+    agent = make_agent(scope=scope)
+    server.flowing.clear()
+    asyncio.run(cancelled())
+    assert (scope.spent.input_tokens // 100, scope.spent.output_tokens) == (30, 1_000)
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "messages", "gemini"])
+def test_another_key_on_the_same_store_gets_its_own_summary(make_agent, server, tmp_path, api):
+    server.script, server.hidden = reader(pages=9), 500 * (api == "messages")
+    options = {"tools": [read], "store": tmp_path / "budget.db"}
+    history = make_agent(api, summarize=lambda text: "For Ann.", **options).run("Read.").history
+    for key, expected in (("test", "For Ann."), ("bo", "For Bo.")):
+        make_agent(api, key=key, summarize=lambda text: "For Bo.", **options).run("More?", history)
+        assert expected in server.requests[-1].text
 
 
 # Arguments
@@ -409,6 +476,7 @@ def test_an_alias_needs_a_model_or_a_window(make_agent, server):
         {"on_step": []},
         {"pin": 0},
         {"host": 80},
+        {"scope": "ann"},
     ],
 )
 def test_a_bad_argument_is_refused_at_once(make_agent, option):

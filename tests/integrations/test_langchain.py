@@ -131,12 +131,17 @@ def test_a_history_of_every_kind_of_message_is_summarised(server):
         AIMessage(""),
         ChatMessage("Boo.", role="critic"),
     ]
-    given += [each for page in range(9) for each in turn(page, 900)]
+    given += [
+        AIMessage("Yes."),
+        HumanMessage("Read."),
+        *(each for page in range(9) for each in turn(page, 900)),
+    ]
     transcripts = []
-    sent = passed_on(server, given, summarize=lambda text: transcripts.append(text) or "SUMMARY")
+    with pytest.warns(budget.BudgetWarning, match="3 files"):
+        sent = passed_on(server, given, summarize=lambda text: transcripts.append(text) or "SUMMARY")
     assert sent[0] is given[0]
     assert transcripts[0].startswith(
-        'User: Look.\n[image]\n[document]\n[audio]\n[hologram] {"type": "hologram"}\n\nUser: Boo.'
+        'User: Look.\n  [image]\n  [document]\n  [audio]\n  [hologram] {"type": "hologram"}\n\nUser: Boo.'
     )
 
 
@@ -164,7 +169,11 @@ def test_a_checkpointed_thread_pays_for_its_summary_once(server):
 def test_no_stream_carries_the_summary(server, has_own_summariser):
     def agent():
         model = chat(server, streaming=True)
-        summarize = (lambda text: model.invoke(f"<transcript>{text}").text) if has_own_summariser else None
+        summarize = (
+            (lambda text: model.invoke(f"{text} Write the summary that will replace it.").text)
+            if has_own_summariser
+            else None
+        )
         return create_agent(model, [read], middleware=[middleware(summarize=summarize)])
 
     async def events():
@@ -252,9 +261,9 @@ def test_max_tokens_is_lowered_in_a_model_that_has_a_config(server):
     assert [request.outcome for request in server.requests] == ["answered"]
 
 
-def test_the_caching_middleware_is_priced_and_caches_no_transcript(server):
+def test_the_caching_middleware_is_priced_and_its_cache_is_read_for_the_summary(server):
     server.script, server.hidden, steps = reader(pages=9), 500, []
     both = [AnthropicPromptCachingMiddleware(), middleware(on_step=steps.append)]
     create_agent(claude(server), [read], middleware=both).invoke(READ)
     assert steps[4].snapshot.cached == server.requests[3].tokens
-    assert {"cache_control" in request.body for request in summaries(server)} == {False}
+    assert {"cache_control" in request.body for request in summaries(server)} == {True}

@@ -38,12 +38,9 @@ def test_a_provider_leaves_a_model_its_default_settings(agent, server):
     assert guarded == bare
 
 
-def test_a_bare_name_warns_and_goes_to_the_default_client(server, monkeypatch):
-    with pytest.warns(budget.BudgetWarning, match="BudgetProvider"):
-        agent = agents.Agent("reader", model=BudgetModel("gpt-4o"))
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "test")
-    assert run(agent, "Hello.").final_output == "Done."
+def test_a_bare_name_is_refused_with_the_cure():
+    with pytest.raises(budget.ConfigError, match="BudgetProvider"):
+        BudgetModel("gpt-4o")
 
 
 def test_a_session_pays_for_its_summary_once(agent, server):

@@ -169,7 +169,7 @@ def test_streams_that_are_left_early_count_towards_the_spend_limit(server):
                 history = [*result.all_messages(), ModelResponse([TextPart("Done.")])]
 
     capability = BudgetCapability(config=budget.Config(max_spend_usd=0.02))
-    agent = Agent(openai_model(server), capabilities=[capability])
+    agent = Agent(openai_model(server), capabilities=[capability], model_settings={"max_tokens": 50})
     with pytest.raises(budget.SpendLimitError):
         asyncio.run(converse())
     assert 0.012 < sum(request.tokens for request in server.requests) * 2.5e-6 <= 0.02
@@ -201,12 +201,12 @@ def claude(server, name="claude-sonnet-4-6", **settings):
 
 
 @pytest.mark.parametrize("setting", ["cache", "anthropic_cache", "anthropic_cache_messages"])
-def test_caching_is_priced_and_no_transcript_is_cached(server, setting):
+def test_caching_is_priced_and_the_cache_is_read_for_the_summary(server, setting):
     server.script, steps = reader(pages=9), []
     capability = BudgetCapability(context_window=8_000, on_step=steps.append)
     Agent(claude(server, **{setting: True}), tools=[read], capabilities=[capability]).run_sync("Read.")
     assert steps[4].snapshot.cached == server.requests[3].tokens
-    assert {"cache_control" in str(request.body) for request in summaries(server)} == {False}
+    assert {"cache_control" in str(request.body) for request in summaries(server)} == {True}
 
 
 def test_a_cache_that_lasts_an_hour_costs_more_to_write(server):

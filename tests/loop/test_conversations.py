@@ -8,6 +8,7 @@ import re
 import threading
 import time
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, cycle, pairwise
 
@@ -17,7 +18,7 @@ from integrations.scripts import is_for_summary, summaries, turns
 from loopback import Failure, Reply
 
 import budget
-from budget.loop import conversations, records
+from budget.loop import memory, records
 from budget.models import counters
 
 pytestmark = pytest.mark.filterwarnings("error::budget.BudgetWarning")
@@ -44,7 +45,7 @@ def clients(request, worker, tmp_path, monkeypatch):
 
     def make(**options):
         if request.param == "evicted":
-            monkeypatch.setattr(conversations, "MOST_BYTES", 0)
+            monkeypatch.setattr(memory, "MOST_BYTES", 0)
         if request.param in ("one process", "evicted"):
             return cycle([worker(**options)])
         options["store"] = tmp_path / "budget.db"
@@ -140,6 +141,7 @@ def test_a_bare_string_may_stand_beside_a_remote_file(server, worker):
 
 @pytest.mark.parametrize("place", ["in a result", "on a result", "on the message"])
 def test_a_marker_that_leaves_a_remote_file_starts_no_new_conversation(server, worker, place):
+    warnings.filterwarnings("ignore", "A summary replaces 1 file")
     client = worker("messages")
     for marker in ({"cache_control": {"type": "ephemeral"}}, {}):
         image = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
@@ -231,9 +233,8 @@ def test_the_spend_limit_is_not_escaped(server, clients, how):
             elif how == "a branch each turn":
                 ask(client, chat(turn, 200))
                 ask(client, [*chat(turn, 200), *chat(1, 0)[1:]])
-                del server.requests[-1]
             else:
-                ask(client, chat(2))
+                ask(client, chat(min(turn, 2)))
 
     with pytest.raises(budget.SpendLimitError):
         converse()
@@ -261,7 +262,7 @@ def test_conversations_that_begin_alike_do_not_share_a_limit(server, clients, op
 
 
 def test_finished_conversations_hold_a_bounded_number_of_bytes(server, worker, monkeypatch):
-    monkeypatch.setattr(conversations, "MOST_BYTES", 4 << 20)
+    monkeypatch.setattr(memory, "MOST_BYTES", 4 << 20)
     client, server.requests = worker(context_window=100_000), type("Forgetful", (), {"append": id})()
     ask(client, chat(0))
     tracemalloc.start()
@@ -329,7 +330,7 @@ def test_a_summary_that_is_cut_off_is_asked_for_more_briefly(server, worker):
     def script(request):
         if not is_for_summary(request):
             return "Done."
-        return "SUMMARY" if "at most 400 words" in request.text else Reply(words(800), stop_reason="length")
+        return "SUMMARY" if "at most 75 words" in request.text else Reply(words(800), stop_reason="length")
 
     server.script = script
     ask(worker(), chat(7))

@@ -1,8 +1,6 @@
 """The three stores, their faults, and workers that race or die."""
 
 import json
-import os
-import shutil
 import socket
 import sqlite3
 import stat
@@ -15,40 +13,14 @@ import pytest
 import redis
 from doors import DOORS, conversation, exchange, words
 from integrations.scripts import summaries, turns
+from stores import Own
 
 import budget
-from budget.loop.records import LIFETIME_SECONDS, Records
+from budget.loop.records import LIFETIME_SECONDS, Records, Storage
 from budget.loop.stores import open_store
 from budget.loop.stores.memory import MemoryStore
 
 ask = DOORS["chat"].ask
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-@pytest.fixture
-def valkey(tmp_path):
-    """The URL of a server of its own."""
-    if not (program := os.environ.get("BUDGET_TEST_VALKEY") or shutil.which("valkey-server")):
-        pytest.skip("no valkey-server: see .ci/valkey")
-    port = free_port()
-    command = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
-        assert any("Ready to accept connections" in line for line in process.stdout)
-        yield f"redis://127.0.0.1:{port}"
-        process.kill()
-
-
-@pytest.fixture(params=["sqlite", "valkey"])
-def shared(request, tmp_path):
-    return (
-        request.getfixturevalue("valkey")
-        if request.param == "valkey"
-        else str(tmp_path / "new" / "budget.db")
-    )
 
 
 def text(values):
@@ -85,8 +57,8 @@ def test_only_its_owner_can_read_the_file_and_its_entries_are_versioned_json(wor
     assert [stat.S_IMODE(path.stat().st_mode) & 0o077 for path in paths] == [0] * 4
     with closing(sqlite3.connect(tmp_path / "new" / "budget.db")) as database:
         rows = database.execute("SELECT * FROM budget_entries").fetchall()
-    assert {key.split(":")[2] for key, _, _ in rows} == {"turn", "state", "summary", "cap"}
-    assert {json.loads(value)["version"] for _, value, _ in rows} == {1}
+    assert {key.split(":")[3] for key, _, _ in rows} == {"turn", "state", "summary", "cap"}
+    assert {json.loads(value)["version"] for _, value, _ in rows} == {2}
     assert all(0 < expiry - time.time() <= LIFETIME_SECONDS for _, _, expiry in rows)
 
 
@@ -100,19 +72,6 @@ def test_a_bad_store_is_refused_at_once(worker, store):
 
 
 # Faults
-
-
-class Own(dict):
-    """A user's store."""
-
-    def get(self, keys):
-        return [dict.get(self, key) for key in keys]
-
-    def put(self, key, value, seconds):
-        self[key] = value
-
-    def add(self, key, value, seconds):
-        return self.setdefault(key, value) is value
 
 
 def check_a_run_goes_on(server, client):
@@ -205,15 +164,15 @@ client.chat.completions.create(model="gpt-4o", messages=json.loads(input()))
 """
 WRITER = """
 import itertools, sys
-from budget.loop.records import Records
+from budget.loop.records import Records, Storage
 from budget.loop.stores import open_store
 
 store = open_store(sys.argv[1])
-Records(store).put("summary", "large", "x" * 2**23)
-[entry] = store.get(["budget:1:summary:large"])
+Records(Storage(store), "ann").put({("summary", "large"): "x" * 2**23})
+[entry] = store.get(["budget:2:ann:summary:large"])
 print("writing", flush=True)
 while True:
-    store.put("budget:1:summary:large", entry, 60)
+    store.put("budget:2:ann:summary:large", entry, 60)
     store.put("other", entry, 60)
 """
 
@@ -252,6 +211,6 @@ def test_a_worker_that_is_killed_as_it_writes_leaves_the_store_whole(server, wor
         with running(WRITER, shared) as [writer]:
             assert writer.stdout.readline() == "writing\n"
             time.sleep(delay)
-        assert Records(open_store(shared)).get("summary", ["large"]) == ["x" * 2**23]
+        assert Records(Storage(open_store(shared)), "ann").get("summary", ["large"]) == ["x" * 2**23]
     ask(worker(store=shared), conversation("chat", 8, 1_000))
     assert len(summaries(server)) == 1

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 from histories import ANTHROPIC, CHAT, RESPONSES, WRITERS, Turn, prose, reads
+from validity import check_types
 
 import budget
 
@@ -84,7 +85,9 @@ def test_a_placeholder_points_to_the_spill_file(tmp_path):
 def test_clearings_do_not_get_in_the_way_of_another_format():
     ours = guard()
     assert ours.before_request(ANTHROPIC.request(reads(33, 800))["messages"]).cleared
-    assert ours.before_request(CHAT.request(reads(20, 800))["messages"]).cleared == ()
+    step = ours.before_request(CHAT.request(reads(20, 800))["messages"])
+    assert [step.request["messages"][at]["role"] for at in step.cleared] == ["tool"] * len(step.cleared)
+    check_types(CHAT, CHAT.request() | step.request)
 
 
 def test_any_call_of_the_latest_response_may_be_the_repeated_one():

@@ -73,7 +73,8 @@ def test_a_summary_cannot_put_words_in_the_users_mouth():
 
 def test_the_words_give_way_before_a_run_is_stopped():
     request = CHAT.request([*reads(3, 900), *reads(1, 26_900, 9)], task=prose(1_900, "task"))
-    _, step = settle(guard(), request)
+    with pytest.warns(budget.BudgetWarning, match="not kept word for word"):
+        _, step = settle(guard(), request)
     assert step.snapshot.total <= 28_500
 
 

@@ -93,7 +93,7 @@ def _unescaped(text: str) -> str:
     return re.sub(r"\\(u00..|.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), text)
 
 
-def statements(error: object) -> Iterator[list[Statement]]:
+def statements(error: object, *, with_rate_limits: bool = False) -> Iterator[list[Statement]]:
     """For each failure in an error (a group holds several), what it says and what its causes say."""
     pending, seen = [error], set[int]()
     while pending:
@@ -101,7 +101,7 @@ def statements(error: object) -> Iterator[list[Statement]]:
         while link is not None and id(link) not in seen and not isinstance(link, BudgetError):
             seen.add(id(link))
             statement = _statement_of(link)
-            if statement.status == _TOO_MANY_REQUESTS:
+            if statement.status == _TOO_MANY_REQUESTS and not with_rate_limits:
                 break
             chain.append(statement)
             if isinstance(link, BaseExceptionGroup):

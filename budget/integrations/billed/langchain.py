@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from budget.conversation.parts import Object
 from budget.formats.responses import read_outcome
-from budget.integrations.billed.taps import Listener
+from budget.integrations.billed.taps import Listener, OnHear
 from budget.integrations.billed.terms import TERMS, terms_in
 
 if TYPE_CHECKING:
@@ -22,12 +22,13 @@ _TAPPED = {
 
 
 class Receipt:
-    def __init__(self) -> None:
-        self._listener = Listener()
+    def __init__(self, on_hear: OnHear | None = None) -> None:
+        self._on_hear = on_hear
+        self._listener = Listener(on_hear)
 
     def watch(self, model: Any) -> Any:
         """The model to call in place of this one, for a new attempt."""
-        self._listener = Listener()
+        self._listener = Listener(self._on_hear)
         return self._watched(model)
 
     def evidence(self, reply: AIMessage | None) -> object:

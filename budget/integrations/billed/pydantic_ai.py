@@ -9,7 +9,7 @@ from typing import Any
 from budget.conversation.parts import Object
 from budget.conversation.usage import Usage
 from budget.formats.responses import read_outcome
-from budget.integrations.billed.taps import Listener
+from budget.integrations.billed.taps import Listener, OnHear
 from budget.integrations.billed.terms import TERMS, terms_in
 from budget.integrations.extras import needs
 
@@ -33,15 +33,16 @@ _TOOLS_WITH_FEES = ("file_search", "image_generation", "x_search")
 
 
 class Receipt:
-    def __init__(self) -> None:
-        self._listener = Listener()
+    def __init__(self, on_hear: OnHear | None = None) -> None:
+        self._on_hear = on_hear
+        self._listener = Listener(on_hear)
         self._advisor = ""
 
     def watch(
         self, model: Model, settings: ModelSettings | None, parameters: ModelRequestParameters | None = None
     ) -> Model:
         """The model to call in place of this one, for a new attempt with these settings."""
-        self._listener = Listener()
+        self._listener = Listener(self._on_hear)
         tools: Any = parameters.native_tools if parameters else ()
         self._advisor = next((tool.model for tool in tools if tool.kind == "advisor"), "")
         for base in type(model).__mro__:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import replace
 from functools import cache
@@ -14,6 +14,7 @@ from budget.formats.mirror import fields_of
 from budget.formats.responses import read_outcome
 
 T = TypeVar("T")
+OnHear = Callable[[object], None]  # a stream that is broken off leaves no other sign of what it delivered
 
 # The members that lead from an SDK's client to a response.
 _LEADS = frozenset(
@@ -28,7 +29,8 @@ _STREAMS = (Iterable, AsyncIterable, AbstractContextManager, AbstractAsyncContex
 class Listener:
     """Keeps the outcomes of the responses that pass its taps."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_hear: OnHear | None = None) -> None:
+        self._on_hear = on_hear
         self._outcomes: list[Outcome] = []
 
     def tap(self, client_or_method: object) -> Any:
@@ -55,6 +57,8 @@ class Listener:
         return last._replace(usage=_sum_of(usages), request_tokens=request_tokens)
 
     def hear(self, response_or_event: object) -> None:
+        if self._on_hear:
+            self._on_hear(response_or_event)
         outcome = read_outcome(response_or_event)
         if self._outcomes and outcome.continues(self._outcomes[-1]):
             outcome = self._outcomes.pop().updated(outcome)

@@ -8,15 +8,14 @@ from typing import Any, TypeVar, cast
 from budget.config import Config
 from budget.errors import ConfigError
 from budget.integrations.clients import bedrock, gemini, openai_and_anthropic
-from budget.loop.conversations import Conversations
-from budget.loop.options import OnStep, Options, Pin, StoreSpec, Summarize, Windows
+from budget.loop.options import OnStep, Options, Pin, ScopeSpec, StoreSpec, Summarize, Windows
 
 __all__ = ["wrap"]
 
 Client = TypeVar("Client")
 
 # By the module and name of a class that the client derives from.
-_WRAPPERS: dict[str, Callable[[Any, Conversations], Any]] = {
+_WRAPPERS: dict[str, Callable[[Any, Options], Any]] = {
     "openai._base_client.BaseClient": openai_and_anthropic.wrapped,
     "anthropic._base_client.BaseClient": openai_and_anthropic.wrapped,
     "google.genai.client.Client": gemini.wrapped,
@@ -36,16 +35,27 @@ def wrap(
     on_step: OnStep | None = None,
     pin: Pin | None = None,
     host: str | None = None,
+    scope: ScopeSpec | None = None,
 ) -> Client:
     """A copy of `client` that keeps each conversation within its model's window.
 
     It takes a client of the OpenAI SDK, Anthropic's, google-genai, or boto3's "bedrock-runtime". Use the copy
     as you did the client, and keep passing the whole history. docs/clients.md describes the keywords.
     """
-    options = Options(model, context_window, config, summarize, store, on_step, pin, host)
+    options = Options(
+        model=model,
+        context_window=context_window,
+        config=config,
+        summarize=summarize,
+        store=store,
+        on_step=on_step,
+        pin=pin,
+        host=host,
+        scope=scope,
+    )
     for base in type(client).__mro__:
         if wrapper := _WRAPPERS.get(f"{base.__module__}.{base.__name__}"):
-            return cast(Client, wrapper(client, Conversations(options)))
+            return cast(Client, wrapper(client, options))
     given = f"the class {client.__name__}" if isinstance(client, type) else type(client).__name__
     raise ConfigError(
         f"wrap takes a client of openai, anthropic, google-genai or boto3's bedrock-runtime, not {given}"

@@ -2,41 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from budget.conversation.parts import Object
 from budget.formats.base import Format
+from budget.formats.identities import end_users_in
 from budget.formats.reading import split
 from budget.loop.model_call import ModelCall, Reply
+from budget.policy.summary_requests import SummaryRequest
 
 T = TypeVar("T")
 
 
 class ClientCall(ModelCall):
-    """`ask` sends the summariser's message list, with a limit on its output or None."""
+    """`ask` sends the body of a request for a summary."""
 
     def __init__(
         self,
         wire: Format,
         request: Object,
+        *,
         model: str,
         host: str | None,
-        ask: Callable[[list[Object], int | None], Reply | Awaitable[Reply]],
+        credentials: Sequence[str],
+        ask: Callable[[Object], Reply | Awaitable[Reply]],
     ) -> None:
         # The SDKs take any iterable, and a request may be sent more than once.
         listed = {
             key: list(value) if isinstance(value, Iterator) else value for key, value in request.items()
         }
         _, self.settings, self.items = split(listed, wire)
-        self.wire, self.model, self.host, self._ask = wire, model, host, ask
+        self.wire = wire
+        self.model = model
+        self.host = host
+        self.credentials = credentials
+        self.end_users = end_users_in(self.settings)
+        self._ask = ask
 
-    def ask(self, prompt: str, max_tokens: int | None) -> Reply | Awaitable[Reply]:
-        return self._ask([self.wire.user_message(prompt)], max_tokens)
-
-
-def only(fields: Object, keys: tuple[str, ...]) -> Object:
-    return {key: value for key, value in fields.items() if key in keys}
+    def ask(self, request: SummaryRequest) -> Reply | Awaitable[Reply]:
+        return self._ask(request.body)
 
 
 def then(result: Any, function: Callable[[Any], T]) -> T | Awaitable[T]:

@@ -13,82 +13,98 @@ from typing import Any
 from budget.conversation.parts import Object
 from budget.formats import format_named
 from budget.formats.blocks import editable
-from budget.integrations.clients.calls import ClientCall, only, shallow_copy, then
-from budget.loop.conversations import Conversations
-from budget.loop.flows import Flow, run, run_async
+from budget.formats.identities import credentials_in
+from budget.integrations.clients.calls import ClientCall, shallow_copy, then
+from budget.integrations.credentials import credentials_of
+from budget.loop.door import Door
+from budget.loop.flows import Flow, Job, run, run_async
 from budget.loop.guarded_call import GuardedCall
+from budget.loop.memory import memories_of
 from budget.loop.model_call import Outgoing, Reply
-from budget.loop.streams import EventKind, GuardedStream, Source
+from budget.loop.options import Options
+from budget.loop.streams import GuardedStream, Source, all_events
 
 _WIRE = format_named("gemini-generate")
-_FOR_A_SUMMARY = ("http_options", "thinking_config", "safety_settings", "labels", "service_tier")
 
 
-def wrapped(client: Any, conversations: Conversations) -> Any:
+def wrapped(client: Any, options: Options) -> Any:
+    door = Door(options, memories_of(client._api_client))
     # A client closes its connections when it is collected, and the copy shares them.
     copy = shallow_copy(client, __del__=lambda self: None)
     copy._unguarded = client
-    copy._models = _guarded(client.models, conversations, run)
-    copy._aio = wrapped_async(client.aio, conversations)
+    copy._models = _guarded(client.models, door, run)
+    copy._aio = _guarded_async(client.aio, door)
     return copy
 
 
-def wrapped_async(client: Any, conversations: Conversations) -> Any:
+def wrapped_async(client: Any, options: Options) -> Any:
+    return _guarded_async(client, Door(options, memories_of(client._api_client)))
+
+
+def _guarded_async(client: Any, door: Door) -> Any:
     copy = shallow_copy(client)
-    copy._models = _guarded(client.models, conversations, run_async)
+    copy._models = _guarded(client.models, door, run_async)
     return copy
 
 
-def _guarded(models: Any, conversations: Conversations, drive: Callable[[Flow[Any]], Any]) -> Any:
+def _guarded(models: Any, door: Door, drive: Callable[[Flow[Any]], Any]) -> Any:
     generate = partial(type(models)._generate_content, models)
     generate_stream = partial(type(models)._generate_content_stream, models)
     client = models._api_client
     host = "vertex" if client.vertexai else client.get_read_only_http_options().get("base_url")
 
-    def call_of(model: str, contents: Any, config: Any) -> ClientCall:
-        def ask(items: list[Object], max_tokens: int | None) -> Any:
-            settings = only(editable(config), _FOR_A_SUMMARY) | {"max_output_tokens": max_tokens}
-            response = generate(model=model, contents=items, config=settings)
-            return then(response, lambda reply: Reply(reply.text or "", reply))
-
+    def call_of(model: str, contents: Any, config: Any, ask: Callable[[Object], Flow[Reply]]) -> ClientCall:
         # The guard would warn that the SDK's own rounds go unmeasured, which here they do not.
         settings = editable(config) | {"automatic_function_calling": {"disable": True}}
-        return ClientCall(_WIRE, {"model": model, "contents": contents, "config": settings}, model, host, ask)
+        headers = editable(settings.get("http_options")).get("headers") or {}
+        return ClientCall(
+            _WIRE,
+            {"model": model, "contents": contents, "config": settings},
+            model=model,
+            host=host,
+            credentials=credentials_of(client) + credentials_in(headers),
+            ask=lambda body: drive(ask(body)),
+        )
+
+    def ask_whole(body: Object) -> Flow[Reply]:
+        return Reply.of([(yield Job(partial(generate, **body)))])
+
+    def ask_streamed(body: Object) -> Flow[Reply]:
+        chunks = yield Job(partial(generate_stream, **body))
+        return Reply.of((yield from all_events(_source(chunks))))
 
     def respond(*, model: str, contents: Any, config: Any = None) -> Any:
-        send = partial(_send, generate, config)
-        return drive(
-            GuardedCall(conversations).respond(call_of(model, contents, config), send, lambda it: it)
-        )
+        call = call_of(model, contents, config, ask_whole)
+        return drive(GuardedCall(door).respond(call, partial(_send, generate, config), lambda it: it))
 
     def stream(*, model: str, contents: Any, config: Any = None) -> Any:
         def open_stream(outgoing: Outgoing) -> Any:
             return then(_send(generate_stream, config, outgoing), _source)
 
-        call = call_of(model, contents, config)
-        return drive(_events(GuardedStream(GuardedCall(conversations), call, open_stream, _kind_of)))
+        call = call_of(model, contents, config, ask_streamed)
+        return drive(_events(GuardedStream(GuardedCall(door), call, open_stream)))
 
     copy = shallow_copy(models)
-    copy._generate_content, copy._generate_content_stream = respond, stream
+    copy._generate_content = respond
+    copy._generate_content_stream = stream
     return copy
 
 
 def _send(method: Callable[..., Any], config: Any, outgoing: Outgoing) -> Any:
+    """With the caller's own config, unless the guard has changed something in it."""
     request = outgoing.request
-    if (limit := request["config"].get("max_output_tokens")) != editable(config).get("max_output_tokens"):
-        change = {"max_output_tokens": limit}
-        config = config | change if isinstance(config, dict) else config.model_copy(update=change)
-    return method(model=request["model"], contents=request["contents"], config=config)
+    given = editable(config)
+    changes = {key: value for key, value in request["config"].items() if value is not given.get(key)}
+    del changes["automatic_function_calling"]
+    return method(
+        model=request["model"], contents=request["contents"], config=given | changes if changes else config
+    )
 
 
 def _source(chunks: Any) -> Source:
-    return Source(chunks, chunks.aclose if isinstance(chunks, AsyncIterator) else chunks.close)  # type: ignore[attr-defined]
+    return Source(chunks, chunks.aclose if hasattr(chunks, "aclose") else chunks.close)
 
 
 def _events(stream: GuardedStream) -> Flow[Any]:
     yield from stream.start()
     return stream.async_events() if isinstance(stream.source.events, AsyncIterator) else stream.events()
-
-
-def _kind_of(chunk: Any) -> EventKind:
-    return "output"

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, Generic, TypeVar
 
 from budget.conversation.digests import digest_of
-from budget.conversation.parts import Data, Media, Message, Object, Part, Reasoning, Role, Text
+from budget.conversation.parts import Call, Data, Json, Media, Message, Object, Part, Reasoning, Role, Text
 from budget.formats import format_named
 from budget.formats.reading import read_item
 from budget.integrations.translation.writers import Settings, Writer
 from budget.loop.model_call import ModelCall, Outgoing
+from budget.policy.summary_requests import SummaryRequest
 from budget.policy.transcript import text_of
 
 Own = TypeVar("Own")  # a message in the framework's own terms
@@ -26,7 +28,9 @@ class FrameworkCall(ModelCall, Generic[Own]):
     """
 
     def __init__(self, writer: Writer, history: Sequence[Own], settings: Settings) -> None:
-        self.wire, self._writer, self._history = format_named(writer.api), writer, history
+        self.wire = format_named(writer.api)
+        self._writer = writer
+        self._history = history
         self._messages = list(map(self.neutral, history))
         self._system: list[int] = []
         self._owners: list[int] = []  # for each item, the index of its message
@@ -54,10 +58,15 @@ class FrameworkCall(ModelCall, Generic[Own]):
         """With a text in place of each part of its content. None keeps a part, and "" drops it."""
 
     @abstractmethod
+    def with_arguments(self, message: Own, arguments: Mapping[str, Json]) -> Own:
+        """By the ids of its calls. Each is an object, or its JSON."""
+
+    @abstractmethod
     def without_thinking(self, message: Own) -> Own: ...
 
     @abstractmethod
-    def new_message(self, role: Role, text: str) -> Own: ...
+    def new_message(self, role: Role, text: str) -> Own:
+        """A response has whatever fields the model demands, as the history's own responses show."""
 
     def items_of(self, own: Own, message: Message) -> list[Any]:
         return self._writer.items(message)
@@ -78,12 +87,23 @@ class FrameworkCall(ModelCall, Generic[Own]):
 
     def messages_to_send(self, outgoing: Outgoing) -> list[Own]:
         """Those that the loop has not changed are the framework's own objects."""
-        messages, system = [], self._system[::-1]
+        messages, later_system = self._with_system_messages(outgoing)
+        return messages + later_system
+
+    def messages_to_ask(self, request: SummaryRequest) -> list[Own]:
+        if request.is_transcript:
+            return [self.new_message("user", request.prompt)]
+        return self._with_system_messages(Outgoing(request.body, request.origins))[0]
+
+    def _with_system_messages(self, outgoing: Outgoing) -> tuple[list[Own], list[Own]]:
+        """Also gives those that come after all the others."""
+        messages = []
+        system = deque(self._system)
         for owner, message in self._sent(outgoing):
-            while system and system[-1] < owner:
-                messages.append(self._history[system.pop()])
+            while system and system[0] < owner:
+                messages.append(self._history[system.popleft()])
             messages.append(message)
-        return messages + [self._history[index] for index in reversed(system)]
+        return messages, [self._history[index] for index in system]
 
     def edited(self, index: int, before: list[Object], after: list[Object]) -> Own:
         """The message at `index`, whose items the loop has changed."""
@@ -93,7 +113,11 @@ class FrameworkCall(ModelCall, Generic[Own]):
             return own
         if message.role != "assistant":
             return self.with_texts(own, _new_texts(*(_content(each) for each in (message, old[0], new[0]))))
-        return own if _thoughts(old) == _thoughts(new) else self.without_thinking(own)
+        if _thoughts(old) != _thoughts(new):
+            own = self.without_thinking(own)
+        pairs = zip(_calls(old), _calls(new), strict=True)
+        arguments = {after.id: after.arguments for before, after in pairs if before != after}
+        return self.with_arguments(own, arguments) if arguments else own
 
     def _sent(self, outgoing: Outgoing) -> Iterator[tuple[int, Own]]:
         """Each message with its index in the history. A summary stands where the conversation began."""
@@ -114,6 +138,10 @@ class FrameworkCall(ModelCall, Generic[Own]):
 
 def _thoughts(messages: list[Message]) -> list[Part]:
     return [part for message in messages for part in message.parts if isinstance(part, Reasoning)]
+
+
+def _calls(messages: list[Message]) -> list[Call]:
+    return [call for message in messages for call in message.calls]
 
 
 def _content(message: Message) -> Sequence[Part]:

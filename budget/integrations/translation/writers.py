@@ -58,7 +58,7 @@ class Writer(ABC):
         """`message` is a user's, a response, or one result. Each text or file in it becomes one block."""
 
     def max_tokens(self, request: Object) -> int | None:
-        return request.get(self.max_tokens_key)
+        return request.get(self.max_tokens_key) or request.get("max_completion_tokens")
 
 
 class ChatWriter(Writer):

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from budget.loop.stores.protocols import Increment, added
 
 _SCHEMA = """
 PRAGMA synchronous = NORMAL;
@@ -19,11 +22,13 @@ CREATE TABLE IF NOT EXISTS budget_entries (key TEXT PRIMARY KEY, value TEXT NOT 
 CREATE INDEX IF NOT EXISTS budget_entries_by_expiry ON budget_entries (expiry);
 """
 _GET = "SELECT key, value FROM budget_entries WHERE key IN (SELECT value FROM json_each(?)) AND expiry > ?"
+_PUT = "INSERT OR REPLACE INTO budget_entries VALUES (?, ?, ?)"
+_ADD = "INSERT OR IGNORE INTO budget_entries VALUES (?, ?, ?)"
 
 
 class SQLiteStore:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = Path(path).expanduser().absolute()
+    def __init__(self, path: Path) -> None:
+        self._path = path
         self._connections: dict[int, sqlite3.Connection] = {}  # by process: a forked child needs its own
         self._lock = threading.Lock()
 
@@ -33,16 +38,47 @@ class SQLiteStore:
         return [found.get(key) for key in keys]
 
     def put(self, key: str, value: str, seconds: int) -> None:
-        self._insert("REPLACE", key, value, seconds)
+        self.put_all({key: value}, seconds)
+
+    def put_all(self, entries: Mapping[str, str], seconds: int) -> None:
+        with self._writing() as database:
+            expiry = time.time() + seconds
+            database.executemany(_PUT, [(key, value, expiry) for key, value in entries.items()])
 
     def add(self, key: str, value: str, seconds: int) -> bool:
-        return self._insert("IGNORE", key, value, seconds)
+        with self._writing() as database:
+            return database.execute(_ADD, (key, value, time.time() + seconds)).rowcount == 1
 
-    def _insert(self, on_conflict: str, key: str, value: str, seconds: int) -> bool:
-        now, insert = time.time(), f"INSERT OR {on_conflict} INTO budget_entries VALUES (?, ?, ?)"
+    def increment(self, increments: Sequence[Increment]) -> list[dict[str, int]]:
+        """A tally is an entry of JSON."""
+        tallies = []
+        with self._writing() as database:
+            for key, amounts, seconds in increments:
+                row = database.execute("SELECT value FROM budget_entries WHERE key = ?", (key,)).fetchone()
+                tally = added(json.loads(row[0]) if row else {}, amounts)
+                if amounts:
+                    database.execute(_PUT, (key, json.dumps(tally), time.time() + (seconds or math.inf)))
+                tallies.append(tally)
+        return tallies
+
+    def delete(self, prefix: str) -> None:
+        """Old copies of a value stay in the file's spare space and its log, until both are written afresh."""
+        with self._writing() as database:
+            database.execute("DELETE FROM budget_entries WHERE substr(key, 1, ?) = ?", (len(prefix), prefix))
         with self._transaction() as database:
-            database.execute("DELETE FROM budget_entries WHERE expiry <= ?", (now,))
-            return database.execute(insert, (key, value, now + seconds)).rowcount == 1
+            database.execute("VACUUM")
+            is_busy, *_ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if is_busy:
+            raise sqlite3.OperationalError(
+                f"another program is reading {self._path}, so its log still has the text"
+            )
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        """The first statement that writes takes the lock that keeps other processes out."""
+        with self._transaction() as database:
+            database.execute("DELETE FROM budget_entries WHERE expiry <= ?", (time.time(),))
+            yield database
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

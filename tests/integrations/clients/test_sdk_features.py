@@ -138,7 +138,7 @@ def test_a_parsed_reply_and_a_summary_that_is_not_one(server):
         model=GPT, messages=iter(LONG), response_format=Answer, stop=["\n"], store=False
     )
     assert completion.choices[0].message.parsed == Answer(text="Done.")
-    assert summaries(server)[0].body.keys() == {"model", "messages", "store"}
+    assert summaries(server)[0].body.keys() == {"model", "messages", "store", "stream"}
 
 
 def test_an_overflow_comes_before_the_error_of_parsing_it(server):

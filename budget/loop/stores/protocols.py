@@ -1,0 +1,44 @@
+"""What a store must do. Several threads may call one at once, and any method may raise."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+
+@runtime_checkable
+class Store(Protocol):
+    """Strings by key, each for a time."""
+
+    def get(self, keys: Sequence[str], /) -> Sequence[str | bytes | None]:
+        """The value of each key, or None."""
+
+    def put(self, key: str, value: str, seconds: int, /) -> None:
+        """Keep `value` for `seconds`, in place of any other."""
+
+    def add(self, key: str, value: str, seconds: int, /) -> bool:
+        """As `put`, but only if the key has no value, in one atomic step. True if it was kept."""
+
+
+class Increment(NamedTuple):
+    """Of a *tally*: whole numbers by name, under one key."""
+
+    key: str
+    amounts: Mapping[str, int]  # with none, the tally is only read
+    seconds: int | None  # how long it is kept from now on; None for ever
+
+
+@runtime_checkable
+class ScopeStore(Store, Protocol):
+    """A store that can serve a `Scope`."""
+
+    def increment(self, increments: Sequence[Increment], /) -> Sequence[Mapping[str, int]]:
+        """Add to each tally and return it, all in one atomic step. A number not above 0 is deleted."""
+
+    def delete(self, prefix: str, /) -> None:
+        """Delete every value whose key begins with `prefix`."""
+
+
+def added(tally: Mapping[str, int], amounts: Mapping[str, int]) -> dict[str, int]:
+    sums = {**tally, **{name: tally.get(name, 0) + amount for name, amount in amounts.items()}}
+    return {name: number for name, number in sums.items() if number > 0}

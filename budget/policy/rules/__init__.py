@@ -1,0 +1,29 @@
+"""The guard's rules, in the order in which it runs them. docs/guard.md lists them too.
+
+A rule is a function from a view to a proposal of edits, to a compaction, or to None. It keeps no state and
+changes nothing. The guard runs each rule once for a request, and counts the compactions, so no rule can make
+a run loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from budget.policy.rules.clearing import clear_old_results
+from budget.policy.rules.cutting import cut_what_must_stay
+from budget.policy.rules.proposal import Proposal
+from budget.policy.rules.refused import drop_refused_media, drop_refused_thinking
+from budget.policy.rules.summarising import summarise_old_turns
+from budget.policy.stages import Compaction
+from budget.policy.view import View
+
+Rule: TypeAlias = Callable[[View], Proposal | Compaction | None]
+
+RULES: tuple[Rule, ...] = (
+    drop_refused_thinking,
+    drop_refused_media,
+    clear_old_results,
+    cut_what_must_stay,
+    summarise_old_turns,
+)
