@@ -229,5 +229,5 @@ def test_a_history_of_many_windows_is_measured_a_few_times_and_every_step_is_rig
             assert step.snapshot.total == budget.Ledger(writer.model).measure(request).total
         seen.append(step.old_messages)
         request = step.with_summary("So far.")
-    assert len(measured) <= 7 < 15 < len(seen)
+    assert (len(measured) <= 7, len(seen) > 15) == (True, True)
     assert all(json.dumps([seen, request]).count(prose(800, number)) == 1 for number in range(120))
