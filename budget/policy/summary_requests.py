@@ -127,7 +127,8 @@ def is_cached(request: SummaryRequest) -> bool:
         is_intact = rules.intact_sections(latest.settings, basis.totals.setup.settings) == len(SECTIONS)
         if is_live and is_intact and CountedPrompt(basis.totals).begins_with(latest.end):
             cached = latest.end.tokens
-    return 2 * cached > request.snapshot.total
+    instruction = basis.totals.last.tokens
+    return 2 * cached > request.snapshot.total - instruction
 
 
 def without_inline_thinking(text: str) -> str:

@@ -4,9 +4,10 @@ import anthropic
 import live_server
 import openai
 import pytest
-from doors import DOORS, conversation
+from doors import DOORS, conversation, words
 
 import budget
+from budget.integrations.clients.calls import ClientCall
 
 
 @pytest.fixture(scope="module")
@@ -39,3 +40,24 @@ def test_a_window_that_is_smaller_than_was_said_is_learned(base_url, name):
     assert [step.action for step in steps][:2] == ["send", "compact"]
     assert [step.action for step in steps].count("send") == 3
     assert steps[-1].snapshot.window == live_server.WINDOW
+
+
+@pytest.mark.parametrize("name", ["chat events", "responses", "messages stream"])
+def test_the_server_takes_both_requests_for_a_summary(base_url, name, monkeypatch):
+    """The model is too small to follow the instruction, so each reply is limited to a few tokens."""
+    door, asked, ask = DOORS[name], [], ClientCall.ask
+
+    def briefly(call, request):
+        reply = ask(call, request.with_max_output(call.wire, 3))
+        asked.append((request.is_transcript, reply.outcome.usage))
+        return reply._replace(outcome=reply.outcome._replace(stop="finished"))
+
+    monkeypatch.setattr(ClientCall, "ask", briefly)
+    config = budget.Config(context_window=live_server.WINDOW, autocompact_threshold_pct=15)
+    for lengths in (range(2, 5), [4]):
+        client = budget.wrap(connect(door.api, base_url), config=config)
+        for turns in lengths:
+            history = conversation(door.api, turns, 25, opening=f"{name} {len(lengths)}")
+            assert door.ask(client, history, model="smollm2", max_tokens=2, system=words(30))
+    assert [is_transcript for is_transcript, _ in asked] == [False, True]
+    assert asked[0][1].cache_read_tokens > 100
