@@ -30,7 +30,9 @@ _LEAST_VALUES = {
     "tool_output_max_bytes": 0,
     "tool_output_max_tokens": 0,
     "tool_output_max_lines": 0,
+    "max_tool_tokens": 1,
 }
+_TOOL_LISTS = ("compactable_tools", "uncapped_tools")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +59,9 @@ class Config:
     keep_user_tokens: int | None = None
     max_spend_usd: float | None = None
     prices: Prices | None = field(default=None, hash=False)
+    economize: bool = False
+    max_tool_tokens: int | None = None
+    uncapped_tools: Collection[str] = ()
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -64,10 +69,19 @@ class Config:
             may_be_unset = str(each.type).endswith("| None")
             if not (value is None and may_be_unset) and (expected := _unmet_rule(each.name, value)):
                 raise ConfigError(f"{each.name} must be {expected}, not {value!r}")
-        if self.compactable_tools is not None:
-            object.__setattr__(self, "compactable_tools", tuple(self.compactable_tools))
+        for key in _TOOL_LISTS:
+            if (names := getattr(self, key)) is not None:
+                object.__setattr__(self, key, _as_tuple(names))
         if self.prices is not None:
             object.__setattr__(self, "prices", {model: dict(price) for model, price in self.prices.items()})
+
+
+def _as_tuple(names: Collection[str]) -> tuple[str, ...]:
+    if isinstance(names, str):
+        return (names,)
+    if isinstance(names, set | frozenset):  # its order differs between workers, which compare their configs
+        return tuple(sorted(names))
+    return tuple(names)
 
 
 def _unmet_rule(key: str, value: Any) -> str | None:
@@ -76,7 +90,9 @@ def _unmet_rule(key: str, value: Any) -> str | None:
         return None if type(value) is int and value >= least else f"a whole number, {least} or more"
     if key == "autocompact_threshold_pct":
         return None if type(value) in (int, float) and 0 < value <= 100 else "above 0 and at most 100"
-    if key == "compactable_tools":
+    if key == "uncapped_tools" and value == "*":
+        return None
+    if key in _TOOL_LISTS:
         is_list = isinstance(value, list | tuple | set | frozenset)
         return None if is_list and all(isinstance(name, str) for name in value) else "a list of tool names"
     if key == "max_spend_usd":

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from budget.policy.rules.clearing import clear_old_results
 from budget.policy.rules.cutting import cut_what_must_stay
+from budget.policy.rules.economizing import economize
 from budget.policy.rules.proposal import Proposal
 from budget.policy.rules.refused import drop_refused_media, drop_refused_thinking
 from budget.policy.rules.summarising import summarise_old_turns
@@ -23,6 +24,7 @@ Rule: TypeAlias = Callable[[View], Proposal | Compaction | None]
 RULES: tuple[Rule, ...] = (
     drop_refused_thinking,
     drop_refused_media,
+    economize,
     clear_old_results,
     cut_what_must_stay,
     summarise_old_turns,
