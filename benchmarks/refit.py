@@ -18,7 +18,7 @@ from unittest.mock import patch
 
 import budget
 from budget.models import profiles
-from budget.models.identify import _hosted, identify
+from budget.models.identify import hosted, identify
 
 Record = dict[str, Any]
 DROPPED = None
@@ -105,7 +105,7 @@ def rivals(key: str, value: Any) -> list[Any]:
 
 def forget_rules() -> None:
     profiles.rules_for.cache_clear()
-    _hosted.cache_clear()
+    hosted.cache_clear()
 
 
 @contextmanager

@@ -50,7 +50,9 @@ def round_trips(send):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        stores = {"memory": None, "SQLite": f"{folder}/budget.db"} | {"Redis": url for url in sys.argv[1:]}
+        stores = {"memory": None, "SQLite": f"{folder}/budget.db"}
+        if sys.argv[1:]:
+            stores["Redis"] = sys.argv[1]
         for name, store in stores.items():
             team = budget.Scope("benchmark", max_spend_usd=1e6, period="month", store=store)
             scoped = sender(store, budget.Scope("ann", parent=team, max_spend_usd=1e6))

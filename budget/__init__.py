@@ -8,6 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
 
+    from budget import tools
     from budget.accounting.ledger import Ledger, overhead
     from budget.accounting.shrink import ShrinkDelta, shrink_delta
     from budget.accounting.snapshot import Snapshot
@@ -61,6 +62,7 @@ __all__ = [
     "overhead",
     "parse_overflow",
     "shrink_delta",
+    "tools",
     "wrap",
 ]
 
@@ -98,6 +100,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "tools":
+            return __import__("budget.tools", fromlist=["run"])
         if name not in _HOMES:
             raise AttributeError(f"module 'budget' has no attribute {name!r}")
         globals()[name] = found = getattr(__import__(_HOMES[name], fromlist=[name]), name)

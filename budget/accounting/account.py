@@ -20,6 +20,7 @@ from budget.accounting.snapshot import Basis, Origin, Snapshot, basis_of
 from budget.accounting.subject import Subject
 from budget.accounting.totals import RunningTotals
 from budget.config.limits import Limits
+from budget.conversation.counts import ToolsCount
 from budget.conversation.usage import Outcome, Usage
 from budget.costs.prices import Listing
 from budget.costs.spending import Spending
@@ -113,6 +114,10 @@ class Account:
             now.subject.check_change(now.requested_model, reading.setup.model)
         request = now.request_counter.count(reading, now.request, now.record.calibration)
         return Measurement(request, self.snapshot_of(request.totals))
+
+    def count_tools(self, reading: Reading) -> ToolsCount:
+        """With nothing learned from bills."""
+        return self._now.request_counter.count_tools(reading)
 
     def go_on_from(self, measurement: Measurement) -> None:
         """Make it the request last measured."""

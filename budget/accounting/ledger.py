@@ -16,7 +16,7 @@ from budget.accounting.snapshot import Snapshot
 from budget.accounting.states import read_state, write_state
 from budget.accounting.subject import Subject
 from budget.capping.caps import cap_each
-from budget.capping.cutter import Capped
+from budget.capping.cutter import Capped, Cutter
 from budget.capping.outputs import Output
 from budget.config import Config
 from budget.conversation.usage import Outcome
@@ -207,7 +207,8 @@ class Ledger:
             self._account.restore(read_state("ledger", Learned, state))
 
     def _cap_each(self, outputs: Iterable[Output], together: int | None) -> list[Capped]:
-        return cap_each(outputs, self._cap_sizes().each, self.counter, self.config.spill_dir, together)
+        cutter = Cutter(self.counter)
+        return cap_each(outputs, self._cap_sizes().each, cutter, self.config.spill_dir, together)
 
     def _cap_sizes(self) -> CapSizes:
         account = self._account

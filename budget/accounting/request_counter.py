@@ -89,6 +89,10 @@ class RequestCounter:
         totals = RunningTotals(counted_setup, last, calibration, adjustment)
         return CountedRequest(reading, family, totals, skipped, shows_tools)
 
+    def count_tools(self, reading: Reading) -> ToolsCount:
+        family = self._family(reading.format.api).for_setup(reading.setup)
+        return self._count_tools(family, reading.setup.toolset).tokens
+
     def _family(self, api: str) -> Family:
         if api not in self._families:
             self._families[api] = family_for(self._model, self._counter, api)

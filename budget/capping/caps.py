@@ -9,11 +9,10 @@ from budget.capping.blocks import is_blocks
 from budget.capping.cutter import CapLimits, Capped, Cutter, Keep
 from budget.capping.outputs import Ends, Folder, Output
 from budget.capping.sharing import Blocks, fair_share
-from budget.counting import Counter
 from budget.errors import ConfigError
 from budget.models import counters
 
-__all__ = ["cap", "cap_each", "fair_share"]
+__all__ = ["cap", "cap_each", "cut_to", "fair_share"]
 
 _STREAM_BYTES_PER_TOKEN = 256  # twice the longest token of any vocabulary that the engine is tested on
 _STREAM_MOST_BYTES = 16 << 20  # from each end of a stream that only `max_lines` bounds
@@ -29,10 +28,10 @@ def cap(
     keep: Keep = "both",
     spill_dir: Folder = None,
 ) -> Capped:
-    """Cut `output` so that every limit holds, the marker that says what is gone included.
+    """Cut `output` so that every limit holds, the notice that says what is gone included.
 
     A list of strings or of content blocks comes back in `blocks`, with its texts cut and the rest in place.
-    With `spill_dir`, an output that is cut is saved there whole, and the marker names the file.
+    With `spill_dir`, an output that is cut is saved there whole, and the notice names the file.
     """
     limits = CapLimits(
         _limit("max_tokens", max_tokens), _limit("max_bytes", max_bytes), _limit("max_lines", max_lines)
@@ -54,12 +53,11 @@ def _limit(name: str, value: object) -> int | None:
 def cap_each(
     outputs: Iterable[Output],
     limits: CapLimits,
-    counter: Counter,
+    cutter: Cutter,
     spill_dir: Folder,
     together: int | None = None,
 ) -> list[Capped]:
     """Cap each output, and then the largest again until all take at most `together` tokens."""
-    cutter = Cutter(counter, "both")
     sources = [_read(output, limits, spill_dir) for output in outputs]
     capped = [_cut(source, cutter, limits) for source in sources]
     if together is None:
@@ -69,6 +67,10 @@ def cap_each(
         each if each.tokens <= level else _cut(source, cutter, limits._replace(tokens=level))
         for source, each in zip(sources, capped, strict=True)
     ]
+
+
+def cut_to(output: Output, tokens: int, cutter: Cutter) -> Capped:
+    return cap_each([output], CapLimits(tokens, None, None), cutter, None)[0]
 
 
 def _read(output: Output, limits: CapLimits, spill_dir: Folder) -> Ends | Blocks:

@@ -1,13 +1,14 @@
-"""Cutting one output to a size, and the marker that says what is gone."""
+"""Cutting one output to a size, which keeps its two ends and the errors between them."""
 
 from __future__ import annotations
 
-import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from budget.capping.lines import ErrorLine, lines_in
+from budget.capping.notices import Gap, Notice, quoted, ref_of, wordings
 from budget.capping.outputs import Ends
 from budget.counting import Counter, fit_head, fit_tail
 
@@ -16,7 +17,7 @@ Keep = Literal["both", "head", "tail"]
 _UNLIMITED = sys.maxsize
 _ORDINARY_LINE_BYTES = 120
 _LINE_END_REACH = 0.1  # the share of a piece that may be given up to cut it at a line end
-_MARKER_PATH = re.compile(r"\[\.\.\. [\d,]+ bytes omitted; full output: ([^\n]{1,4096}?) \.\.\.\]")
+_ERRORS_SHARE = 4  # the errors from the middle may take one part in this many
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def cut_texts(capped: Capped) -> list[str | None]:
 
 class Cut(NamedTuple):
     capped: Capped
-    head: str = ""  # what was kept before the marker
+    head: str = ""  # what was kept before the notice
     tail: str = ""
 
 
@@ -68,23 +69,62 @@ class Size(NamedTuple):
         return all(mine >= theirs for mine, theirs in zip(self, other, strict=True))
 
 
+class Within(NamedTuple):
+    """Where a text stands in the whole output, which is what its notice speaks of."""
+
+    whole: Ends
+    lines_before: int = 0
+
+
+class _Source(NamedTuple):
+    """As much of a text as could be kept."""
+
+    head: str
+    tail: str
+    bytes: int
+    lines: int
+    errors: list[ErrorLine]
+    lines_before: int
+
+    def gap_between(self, start: str, end: str) -> Gap:
+        starts_line = self.tail.endswith("\n", 0, len(self.tail) - len(end))
+        whole_lines_after = lines_in(end) - (bool(end) and not starts_line)
+        first = start.count("\n") + 1
+        return Gap(
+            bytes=max(self.bytes - len(start.encode()) - len(end.encode()), 1),
+            first_line=self.lines_before + first,
+            last_line=self.lines_before + max(self.lines - whole_lines_after, first),
+        )
+
+
 @dataclass(frozen=True)
 class Cutter:
     counter: Counter
-    keep: Keep
+    keep: Keep = "both"
+    gives_ref: bool = False  # the model has `recall`
 
-    def cut(self, source: Ends, limits: CapLimits, part_of: Ends | None = None) -> Cut:
-        """The marker names the spill file of `part_of`, if that is given."""
+    def cut(self, output: Ends, limits: CapLimits, within: Within | None = None) -> Cut:
         limit = Size.of(limits)
-        head, reach = self._enough_of(source, limit, "head")
-        is_whole = source.is_whole and reach >= source.size
+        head, reach = self._enough_of(output, limit, "head")
+        is_whole = output.is_whole and reach >= output.size
         if is_whole and limit.holds(size := self.size(head)):
-            return Cut(Capped(head, False, size.tokens, source.size, None))
-        tail = head if is_whole else "" if self.keep == "head" else self._enough_of(source, limit, "tail")[0]
-        path = (part_of or source).save()
-        size_as_text = len(head.encode()) if is_whole else source.size
-        text, start, end = self._shorten(head, tail, size_as_text, path, limit)
-        return Cut(Capped(text, True, self.counter.count(text), source.size, path), start, end)
+            return Cut(Capped(head, False, size.tokens, output.size, None))
+
+        whole, lines_before = within or Within(output)
+        errors = output.lines.errors if self.keep == "both" else []
+        source = _Source(
+            head=head,
+            tail=head if is_whole else self._enough_of(output, limit, "tail")[0],
+            bytes=len(head.encode()) if is_whole else output.size,
+            lines=output.lines.count,
+            errors=[error._replace(number=lines_before + error.number) for error in errors],
+            lines_before=lines_before,
+        )
+        path = whole.save()
+        notices = wordings(ref_of(whole.data) if self.gives_ref else "", path)
+        attempts = (self._shorten(source, notice, limit) for notice in notices)
+        text, start, end = next(filter(None, attempts), ("", "", ""))
+        return Cut(Capped(text, True, self.counter.count(text), output.size, path), start, end)
 
     def size_within(self, source: Ends, limits: CapLimits) -> Size:
         """Its size, or that of a start of it which is already past a limit."""
@@ -103,44 +143,65 @@ class Cutter:
             text = read(reach)
         return text, reach
 
-    def _shorten(
-        self, head: str, tail: str, whole_bytes: int, path: Path | None, limit: Size
-    ) -> tuple[str, str, str]:
-        """The text that is left, and its pieces before and after the marker."""
-        gap = "" if limit.lines == 1 else "\n"
-        for marker in _markers(path):
-            # Counts do not add across a join, so the result is measured, and the room cut by any excess.
-            reserved = self.size(marker.replace("{}", f"{whole_bytes:,}", 1))
-            if not limit.holds(reserved):
-                continue
-            room = limit.less(reserved._replace(lines=1 if gap and marker else 0))
-            while True:
-                start, end = self._pieces(head, tail, whole_bytes, room)
-                start = start if gap else "".join(start.splitlines())  # the marker shares its line
-                omitted = max(whole_bytes - len(start.encode()) - len(end.encode()), 1)
-                text = _join(start, marker.replace("{}", f"{omitted:,}", 1), end, gap)
-                if limit.holds(size := self.size(text)):
-                    return text, start, end
-                if not start and not end:
-                    break
-                room = room.less(size.less(limit))
-        return "", "", ""
+    def _shorten(self, source: _Source, notice: Notice, limit: Size) -> tuple[str, str, str] | None:
+        """The text that is left, and its pieces before and after the notice. None if that cannot fit."""
+        last_line = source.lines_before + source.lines
+        reserved = self.size(notice.written(Gap(source.bytes, max(last_line - 1, 1), last_line)))
+        if not limit.holds(reserved):
+            return None
+        is_one_line = limit.lines == 1
+        room = limit.less(reserved._replace(lines=0) if is_one_line else reserved)
+        errors = self._errors_to_keep(source, room) if notice.names_lines else []
+        room = room.less(self._size_of_quotes(errors))
+        # Counts do not add across a join, so the result is measured, and the room cut by any excess.
+        while True:
+            start, end = self._pieces(source, room)
+            if is_one_line:
+                start = "".join(start.splitlines())
+            gap = source.gap_between(start, end)
+            written = notice.written(gap, _in_gap(errors, gap))
+            text = _join(start, written, end, "" if is_one_line else "\n")
+            if limit.holds(size := self.size(text)):
+                return text, start, end
+            if not start and not end:
+                return None
+            room = room.less(size.less(limit))
 
-    def _pieces(self, head: str, tail: str, whole_bytes: int, room: Size) -> tuple[str, str]:
+    def _errors_to_keep(self, source: _Source, room: Size) -> list[ErrorLine]:
+        """Of those that would be gone if the errors took all their share."""
+        if not source.errors:
+            return []
+        share = Size(*(amount // _ERRORS_SHARE for amount in room))
+        gap = source.gap_between(*self._pieces(source, room.less(share)))
+        kept = []
+        for error in _in_gap(source.errors, gap):
+            size = self._size_of_quotes([error])
+            if share.holds(size):
+                kept.append(error)
+                share = share.less(size)
+        return sorted(kept)
+
+    def _size_of_quotes(self, errors: list[ErrorLine]) -> Size:
+        return self.size("".join(map(quoted, errors)))._replace(lines=len(errors))
+
+    def _pieces(self, source: _Source, room: Size) -> tuple[str, str]:
+        head = source.head
+        tail = source.tail
+
         def beside(piece: str) -> Size:
             """The room that a piece leaves for the other, which must stop short of meeting it."""
             used = self.size(piece)
             rest = room.less(used)
-            return rest._replace(bytes=min(rest.bytes, max(whole_bytes - used.bytes - 1, 0)))
+            return rest._replace(bytes=min(rest.bytes, max(source.bytes - used.bytes - 1, 0)))
 
         if self.keep == "head":
-            return self._first(head, room), ""
+            return self.first(head, room), ""
         if self.keep == "tail":
             return "", self._last(tail, room)
-        end = self._last(tail, beside(self._first(head, room.half())))
-        return self._first(head, beside(end)), end  # the start takes whatever the end could not use
+        end = self._last(tail, beside(self.first(head, room.half())))
+        return self.first(head, beside(end)), end  # the start takes whatever the end could not use
 
-    def _first(self, text: str, room: Size) -> str:
+    def first(self, text: str, room: Size) -> str:
         data = "".join(text.splitlines(keepends=True)[: room.lines]).encode()[: room.bytes]
         data = data.decode(errors="ignore").encode()
         data = data[: fit_head(self.counter, data, room.tokens)]
@@ -162,20 +223,15 @@ def _spare_bytes(piece: bytes) -> float:
     return max(_LINE_END_REACH * len(piece), min(_ORDINARY_LINE_BYTES, len(piece) / 2))
 
 
-def spill_path_in(text: str) -> str | None:
-    """The file that the marker in a capped text names."""
-    found = _MARKER_PATH.search(text)
-    return found[1] if found else None
+def _in_gap(errors: list[ErrorLine], gap: Gap) -> list[ErrorLine]:
+    return [error for error in errors if gap.first_line <= error.number <= gap.last_line]
 
 
-def _markers(path: Path | None) -> list[str]:
-    """From the most telling to the shortest; `{}` is the number of bytes omitted."""
-    name = str(path).encode(errors="replace").decode()
-    with_path = [f"[... {{}} bytes omitted; full output: {name} ...]"] if path else []
-    return [*with_path, "[... {} bytes omitted ...]", "[...]", ""]
-
-
-def _join(start: str, marker: str, end: str, gap: str) -> str:
-    if not marker:
+def _join(start: str, notice: str, end: str, line_end: str) -> str:
+    if not notice:
         return start + end
-    return start + (gap if start and not start.endswith("\n") else "") + marker + (gap if end else "") + end
+    if start and not start.endswith("\n"):
+        start += line_end
+    if end:
+        notice += line_end
+    return start + notice + end

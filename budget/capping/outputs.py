@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+from budget.capping.lines import LineIndex
 from budget.errors import BudgetWarning, ConfigError
 
 Chunk: TypeAlias = str | bytes | bytearray | memoryview
@@ -72,9 +73,10 @@ class Ends:
     def __init__(self, output: Output, keep_bytes: int | None, spill_dir: Folder) -> None:
         self._spill = Spill(spill_dir)
         self._reach: int | None = None  # how much of each end was kept, once the middle is gone
+        self._lines = LineIndex()
         if isinstance(output, Chunk):
-            self._data = b"".join(_in_utf8([output]))
-            self.size = len(self._data)
+            self.data = b"".join(_in_utf8([output]))
+            self.size = len(self.data)
             return
         try:
             self._read_stream(_chunks(output), keep_bytes)
@@ -88,37 +90,48 @@ class Ends:
             held += chunk
             self.size += len(chunk)
             if not self.is_whole:
-                self._spill.write(chunk)
+                self._pass_on(chunk)
             if keep_bytes is not None and len(held) > 3 * keep_bytes:
                 if self.is_whole:
-                    self._spill.write(held)
+                    self._pass_on(held)
                 self._reach = keep_bytes
                 del held[keep_bytes:-keep_bytes]
-        self._data = bytes(held)
+        self.data = bytes(held)
         if not self.is_whole:
             self._spill.close()
+
+    def _pass_on(self, data: bytes | bytearray) -> None:
+        self._spill.write(data)
+        self._lines.feed(data)
 
     @property
     def is_whole(self) -> bool:
         return self._reach is None
 
+    @property
+    def lines(self) -> LineIndex:
+        """Made now, unless reading has done so."""
+        if not self._lines.count:
+            self._lines.feed(self.data)
+        return self._lines
+
     def head(self, size: int) -> str:
         """The first `size` bytes or all that were kept, less a character that they would split."""
         size = min(size, self._reach or size)
         return codecs.getincrementaldecoder("utf-8")("replace").decode(
-            self._data[:size], final=size >= self.size
+            self.data[:size], final=size >= self.size
         )
 
     def tail(self, size: int) -> str:
         size = min(size, self._reach or size)
         if size >= self.size:
             return self.head(size)
-        end = self._data[len(self._data) - size :]
+        end = self.data[len(self.data) - size :]
         return (end[:3].lstrip(_CONTINUATION_BYTES) + end[3:]).decode(errors="replace")
 
     def save(self) -> Path | None:
         """The spill file, written now unless reading has done so."""
-        self._spill.write(self._data)
+        self._spill.write(self.data)
         self._spill.close()
         return self._spill.path
 

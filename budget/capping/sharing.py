@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 from budget.capping.blocks import texts_of, with_texts
-from budget.capping.cutter import CapLimits, Capped, Cut, Cutter, Size
+from budget.capping.cutter import CapLimits, Capped, Cut, Cutter, Size, Within
+from budget.capping.lines import lines_in
 from budget.capping.outputs import Ends, Folder, to_bytes
 
 _LEAST_SHARE = Size(tokens=80, bytes=320, lines=3)  # below it, a few whole texts tell more than all cut
@@ -48,12 +50,17 @@ class Blocks:
             return None
         sources = [Ends(text, None, None) for text in self._texts]
         sizes = [cutter.size_within(source, limits) for source in sources]
+        starts = accumulate(map(lines_in, self._texts[:-1]), initial=0)
+        places = [Within(self._whole, lines_before) for lines_before in starts]
         room = limit = Size.of(limits)
         while True:
             shares = Size(*map(_share, zip(*sizes, strict=True), room))
             if not shares.holds(_LEAST_SHARE):
                 return None
-            texts = [cutter.cut(each, CapLimits(*shares), self._whole).capped.text for each in sources]
+            texts = [
+                cutter.cut(source, CapLimits(*shares), place).capped.text
+                for source, place in zip(sources, places, strict=True)
+            ]
             if limit.holds(size := cutter.size(_joined(texts))):
                 return texts
             room = room.less(size.less(limit))  # counts do not add across a join
@@ -63,22 +70,27 @@ class Blocks:
         return all(text.endswith("\n") for text in self._texts[:-1])
 
     def _without_middle(self, cut: Cut) -> list[str]:
-        """The texts of a cut through all of them as one. The marker joins the text in which it falls."""
+        """The texts of a cut through all of them as one. The notice joins the text in which it falls."""
         whole = len(_joined(self._texts))
         head_end, tail_start = len(cut.head), whole - len(cut.tail)
-        marker = cut.capped.text[head_end : len(cut.capped.text) - len(cut.tail)]
+        notice = cut.capped.text[head_end : len(cut.capped.text) - len(cut.tail)]
         texts, start = [], 0
         for text in self._texts:
             head, tail = text[: max(head_end - start, 0)], text[max(tail_start - start, 0) :]
             start += len(text) + (not text.endswith("\n"))
-            is_cut_here = marker and start > head_end
-            texts.append(head + marker + tail if is_cut_here else head + tail)
-            marker = "" if is_cut_here else marker
+            is_cut_here = notice and start > head_end
+            texts.append(head + notice + tail if is_cut_here else head + tail)
+            notice = "" if is_cut_here else notice
         return texts
 
 
 def _share(sizes: Sequence[int], room: int) -> int:
     return room if sum(sizes) <= room else fair_share(sizes, room)
+
+
+def whole_text(output: str | Sequence[Any]) -> str:
+    """All of an output's texts as one, whose lines the notices count."""
+    return to_bytes(_joined(texts_of(output))).decode()
 
 
 def _joined(texts: Sequence[str]) -> str:

@@ -27,9 +27,9 @@ _LEAST_VALUES = {
     "keep_recent_tokens": 0,
     "keep_user_tokens": 0,
     "micro_keep_recent": 0,
-    "tool_output_max_bytes": 0,
-    "tool_output_max_tokens": 0,
-    "tool_output_max_lines": 0,
+    "tool_output_max_bytes": 1,
+    "tool_output_max_tokens": 1,
+    "tool_output_max_lines": 1,
     "max_tool_tokens": 1,
 }
 _TOOL_LISTS = ("compactable_tools", "uncapped_tools")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from budget.conversation.parts import (
@@ -25,6 +26,7 @@ from budget.formats.base import (
     MediaTest,
     OutputEdit,
     blocks_of,
+    declaration,
     edit_field,
     edit_results,
     make_message,
@@ -101,6 +103,9 @@ class AnthropicMessages(Format):
         if role == "system" and node.text("clear_at") == "next_user_message":
             return Message(role, tuple(parts), lapses=not any(map(lasts, parts)))
         return make_message(role, parts)
+
+    def tool_entries(self, tools: Iterable[Tool]) -> list[Object]:
+        return [declaration(tool, "input_schema") for tool in tools]
 
     def with_max_output(self, request: Object, tokens: int) -> Object:
         return request | {"max_tokens": tokens}

@@ -4,11 +4,24 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, ClassVar, TypeAlias
 
-from budget.conversation.parts import Json, Media, Message, Object, Part, Result, Role, Setup, Text, lasts
+from budget.conversation.parts import (
+    Json,
+    Media,
+    Message,
+    Object,
+    Part,
+    Result,
+    Role,
+    Setup,
+    Text,
+    Tool,
+    lasts,
+)
 from budget.errors import RequestError
 from budget.formats.blocks import editable, markers_in, markers_of, replace_blocks
 from budget.formats.media import media_in
@@ -61,6 +74,10 @@ class Format(ABC):
     @abstractmethod
     def with_arguments(self, item: Any, nth: int, arguments: Json) -> Any:
         """An item whose nth call has these arguments, which are of the same type as those that it had."""
+
+    @abstractmethod
+    def tool_entries(self, tools: Iterable[Tool]) -> list[Object]:
+        """What declares these tools in a request's list."""
 
     def outputs(self, item: Any) -> list[ToolOutput]:
         """What each of an item's results holds; no blocks for one that cannot be edited."""
@@ -134,6 +151,10 @@ class Format(ABC):
         if is_list_like(content):
             return fields | {self.content_key: [self.with_text(block, edit) for block in content or ()]}
         return item
+
+
+def declaration(tool: Tool, schema_key: str) -> Object:
+    return {"name": tool.name, "description": tool.description, schema_key: deepcopy(tool.schema)}
 
 
 def removal_notice(block: Any, goes: MediaTest) -> str:

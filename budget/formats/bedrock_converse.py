@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from budget.conversation.parts import (
@@ -17,6 +19,7 @@ from budget.conversation.parts import (
     Result,
     Role,
     Setup,
+    Tool,
     ToolLoad,
     ToolSet,
 )
@@ -27,6 +30,7 @@ from budget.formats.base import (
     MediaTest,
     OutputEdit,
     blocks_of,
+    declaration,
     edit_field,
     edit_results,
     make_message,
@@ -96,6 +100,10 @@ class BedrockConverse(Format):
 
     def user_message(self, text: str) -> Object:
         return {"role": "user", "content": [{"text": text}]}
+
+    def tool_entries(self, tools: Iterable[Tool]) -> list[Object]:
+        specs = (declaration(replace(tool, schema={"json": tool.schema}), "inputSchema") for tool in tools)
+        return [{"toolSpec": spec} for spec in specs]
 
     def with_max_output(self, request: Object, tokens: int) -> Object:
         return request | {"inferenceConfig": editable(request.get("inferenceConfig")) | {"maxTokens": tokens}}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from budget.conversation.parts import (
     Result,
     Role,
     Setup,
+    Tool,
     ToolSet,
 )
 from budget.errors import BudgetWarning
@@ -27,6 +29,7 @@ from budget.formats.base import (
     Format,
     MediaTest,
     OutputEdit,
+    declaration,
     edit_results,
     make_message,
     read_role,
@@ -110,6 +113,9 @@ class GeminiGenerate(Format):
 
     def user_message(self, text: str) -> Object:
         return {"role": "user", "parts": [{"text": text}]}
+
+    def tool_entries(self, tools: Iterable[Tool]) -> list[Object]:
+        return [{"functionDeclarations": [declaration(tool, "parametersJsonSchema") for tool in tools]}]
 
     def with_max_output(self, request: Object, tokens: int) -> Object:
         if key := _spelling(editable(request), "max_output_tokens"):

@@ -18,6 +18,7 @@ from budget.conversation.parts import (
     Result,
     Role,
     Setup,
+    Tool,
     ToolSet,
 )
 from budget.formats.base import (
@@ -25,6 +26,7 @@ from budget.formats.base import (
     MediaTest,
     OutputEdit,
     blocks_of,
+    declaration,
     edit_field,
     read_role,
     removal_notice,
@@ -95,6 +97,9 @@ class OpenAIChat(Format):
             blocks = (Node(_image_block(image), place) for image, place in node.items("images"))
             parts += [part for block in blocks for part in _read_block(block)]
         return Message(role, tuple(parts), node.text("name"))
+
+    def tool_entries(self, tools: Iterable[Tool]) -> list[Object]:
+        return [{"type": "function", "function": declaration(tool, "parameters")} for tool in tools]
 
     def with_max_output(self, request: Object, tokens: int) -> Object:
         keys = [key for key in _MAX_OUTPUT_KEYS if key in editable(request)]

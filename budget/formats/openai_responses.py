@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from budget.conversation.parts import (
@@ -15,6 +16,7 @@ from budget.conversation.parts import (
     Result,
     Role,
     Setup,
+    Tool,
     ToolLoad,
     ToolSet,
 )
@@ -23,6 +25,7 @@ from budget.formats.base import (
     MediaTest,
     OutputEdit,
     blocks_of,
+    declaration,
     edit_field,
     read_role,
     removal_notice,
@@ -117,6 +120,9 @@ class OpenAIResponses(Format):
         return Message(
             "assistant", tuple(read_other(node, kind, node.text("id"), node.text("approval_request_id")))
         )
+
+    def tool_entries(self, tools: Iterable[Tool]) -> list[Object]:
+        return [{"type": "function", **declaration(tool, "parameters"), "strict": False} for tool in tools]
 
     def with_max_output(self, request: Object, tokens: int) -> Object:
         return request | {"max_output_tokens": tokens}

@@ -105,6 +105,17 @@ def parse(request: object, api: Format | None, before: Reading) -> Parsed:
     return Parsed(settings, list(items), read(request, api, before))
 
 
+def with_settings_of(other: Parsed, request: Parsed) -> Parsed:
+    """A request's messages under another's settings."""
+    reading = replace(
+        request.reading,
+        settings=other.reading.settings,
+        setup=other.reading.setup,
+        settings_trace=other.reading.settings_trace,
+    )
+    return Parsed(other.settings, request.items, reading)
+
+
 def read_against(before: Reading, reading: Reading) -> Reading:
     """A reading that was put together from others, as if it had been read against `before`."""
     differences = map(is_not, before.messages, reading.messages)

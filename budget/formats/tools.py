@@ -41,12 +41,12 @@ _GEMINI_KEYWORDS = {
 def read_tools(parent: Node, key: str = "tools") -> tuple[Tool, ...]:
     single = isinstance(parent.get(key), dict)  # Gemini takes one tool without a list
     entries = [(parent.get(key), parent.at(key))] if single else parent.items(key)
-    return tuple(tool for value, place in entries for tool in _read_entry(value, place))
+    return tuple(tool for value, place in entries for tool in read_entry(value, place))
 
 
 def read_tool(parent: Node, key: str) -> list[Tool]:
     """One entry of a tool list, which a namespace or a group makes several tools."""
-    return _read_entry(parent.get(key), parent.at(key)) if key in parent else []
+    return read_entry(parent.get(key), parent.at(key)) if key in parent else []
 
 
 def as_loads(tools: Iterable[Tool], *, lasts: bool) -> list[Part]:
@@ -57,7 +57,7 @@ def as_loads(tools: Iterable[Tool], *, lasts: bool) -> list[Part]:
     ]
 
 
-def _read_entry(value: Json, place: str) -> list[Tool]:
+def read_entry(value: Json, place: str) -> list[Tool]:
     if isinstance(value, Foreign) and hasattr(value.value, "to_dict"):  # Anthropic's decorated functions
         value = mirror(value.value.to_dict(), place)
     if isinstance(value, Foreign) and callable(value.value):

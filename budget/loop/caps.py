@@ -13,14 +13,16 @@ from budget.accounting.cap_sizes import CapSizes, cap_sizes
 from budget.accounting.snapshot import basis_of
 from budget.capping.blocks import texts_of, with_texts
 from budget.capping.caps import cap_each
-from budget.capping.cutter import Capped, cut_texts
+from budget.capping.cutter import Capped, Cutter, cut_texts
 from budget.conversation.digests import digest_of
+from budget.conversation.turns import answers
 from budget.formats.base import ToolOutput
+from budget.formats.reading import Parsed
 from budget.loop.history import History
-from budget.loop.model_call import ModelCall
 from budget.loop.money.scopes import spill_folder
 from budget.loop.owners import Owner
 from budget.policy.plan import Cap, Plan
+from budget.tools.declared import RECALL, declares
 
 
 class _Record(TypedDict):
@@ -46,6 +48,7 @@ class Caps:
         self._names: dict[_Place, str] = {}
         self._length = 0  # of the history that has been gone through,
         self._window = 0  # for this window
+        self._cutter: Cutter | None = None
 
     def edits(self) -> tuple[Cap, ...]:
         return tuple(self._by_place.values())
@@ -60,6 +63,8 @@ class Caps:
 
     def catch_up(self, capper: Capper, plan: Plan) -> list[NewCap]:
         """Go through the results that are new, or all of them again if the window has turned out smaller."""
+        if capper.cutter != self._cutter:  # `recall` has come or gone, and the notices must follow
+            self.forget_from(0)
         if capper.window < self._window:
             self._length = 0
         groups = list(capper.parallel_results(self._length, plan))
@@ -77,6 +82,7 @@ class Caps:
             self._by_place |= {place: _edit(place, record) for place, record in records.items()}
         self._length = capper.history.length
         self._window = capper.window
+        self._cutter = capper.cutter
         return made
 
 
@@ -85,40 +91,49 @@ class Capper:
 
     def __init__(
         self,
-        call: ModelCall,
+        request: Parsed,
         history: History,
         account: Account,
         owner: Owner,
         is_pinned: Callable[[int], object] | None,
     ) -> None:
+        """`request` has the tools that are sent."""
         self.history = history
         self.window = account.limits.window if account.limits else 0
-        self._call = call
+        self._request = request
         self._account = account
         self._owner = owner
         self._is_pinned = is_pinned
         self._config = account.subject.config
         self._usual_limits = cap_sizes(self._config, account.subject.limits(), None).each
+        self.cutter = Cutter(
+            account.subject.counter, gives_ref=declares(request.reading.setup.toolset, RECALL)
+        )
         self._sizes: CapSizes | None = None
 
     def parallel_results(self, start: int, plan: Plan) -> Iterator[list[_Place]]:
-        """The results that are sent, from `start` on, grouped by the response that they answer."""
+        """The results that are sent, from `start` on, grouped by the response that they answer.
+
+        Those that are spared here are cut by the guard, if the request cannot fit otherwise.
+        """
         messages = self.history.messages
         indices = filter(plan.sends, range(start, self.history.length))
         for_programs: set[str] = set()  # the calls whose results the model never reads
+        spared = self._spared_by_tool(start)
         for _, group in groupby(indices, lambda at: messages[at].role == "assistant"):
             places = []
             for at in group:
                 for_programs.update(call.id for call in messages[at].calls if call.caller)
                 for nth, result in enumerate(messages[at].results):
-                    if result.call_id not in for_programs and not self._is_spared(at):
+                    is_spared = (at, nth) in spared or (self._is_pinned and self._is_pinned(at))
+                    if result.call_id not in for_programs and not is_spared:
                         places.append(_Place(at, nth))
             if places:
                 yield places
 
     def name_of(self, place: _Place) -> str:
         """It covers the settings, so a cap that was made under others is not found."""
-        settings = (*self._usual_limits, str(self._config.spill_dir))
+        settings = (*self._usual_limits, str(self._config.spill_dir), self.cutter.gives_ref)
         return digest_of((self._name_in_version_1(place), *settings))
 
     def stored(self, places: list[_Place], *, is_first_look: bool) -> list[_Record | None]:
@@ -148,7 +163,7 @@ class Capper:
         if folder and self._owner.scope:
             folder = spill_folder(self._owner.scope, folder)
         outputs = map(self._output, places)
-        cuts = cap_each(outputs, sizes.each, self._account.subject.counter, folder, together)
+        cuts = cap_each(outputs, sizes.each, self.cutter, folder, together)
         return [(place, capped) for place, capped in zip(places, cuts, strict=True) if capped.truncated]
 
     def share(self, place: _Place, capped: Capped, *, is_first: bool) -> tuple[_Record, bool]:
@@ -163,29 +178,35 @@ class Capper:
                 Path(capped.path).unlink()
         return first, first == ours
 
-    def _is_spared(self, at: int) -> bool:
-        """The guard cuts such a result only if the request cannot fit otherwise."""
-        return bool(self._is_pinned and self._is_pinned(at))
+    def _spared_by_tool(self, start: int) -> set[_Place]:
+        """The answers of `recall` are sized already."""
+        tools = set(self._config.uncapped_tools)
+        if self.cutter.gives_ref:
+            tools.add(RECALL.name)
+        if not tools or start == self.history.length:
+            return set()
+        found = answers(self.history.messages[: self.history.length])
+        return {_Place(each.at, each.nth) for each in found if each.tool in tools or "*" in tools}
 
     def _output(self, place: _Place) -> ToolOutput:
-        return self._call.wire.outputs(self._call.items[place.at])[place.nth]
+        return self._request.wire.outputs(self._request.items[place.at])[place.nth]
 
     def _cap_sizes(self) -> CapSizes:
         if self._sizes is None:
             account = self._account
             last = account.request
-            if last and last.reading.settings is self.history.reading.settings:
+            if last and last.reading.settings is self._request.reading.settings:
                 totals = last.totals.recalibrated(account.record.calibration)
             else:
-                instructions = [self._call.items[at] for at in self.history.instructing]
+                instructions = [self._request.items[at] for at in self.history.instructing]
                 totals = basis_of(
-                    account.preview(self._call.settings | {self._call.wire.key: instructions})
+                    account.preview(self._request.settings | {self._request.wire.key: instructions})
                 ).totals
             self._sizes = cap_sizes(self._config, account.limits, totals)
         return self._sizes
 
     def _name_in_version_1(self, place: _Place) -> str:
-        return digest_of((self.history.prefixes[place.at + 1], place.nth, self._call.wire.api))
+        return digest_of((self.history.prefixes[place.at + 1], place.nth, self._request.wire.api))
 
     def _upgraded(self, record: _Record | None, place: _Place) -> _Record | None:
         """Version 1 did not say what limits a cap was made under, so it is tried against today's."""
@@ -194,9 +215,7 @@ class Capper:
         whole = self._output(place)
         limits = cap_sizes(self._config, self._account.limits, None).each
         outputs = [whole, with_texts(whole, record["texts"])]
-        needs_cut, is_too_long = (
-            each.truncated for each in cap_each(outputs, limits, self._account.subject.counter, None)
-        )
+        needs_cut, is_too_long = (each.truncated for each in cap_each(outputs, limits, self.cutter, None))
         if is_too_long or not needs_cut:
             return None
         self._owner.records.put({("cap", self.name_of(place)): record})

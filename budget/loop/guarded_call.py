@@ -166,7 +166,8 @@ class GuardedCall:
         if self._is_new_conversation:
             self._is_new_conversation = False
             note_new_conversation(owner, conversation.history, step.snapshot, compactor.written)
-        return Outgoing(step.request, details_of(step).view.draft.sent.origins)
+        draft = details_of(step).view.draft
+        return Outgoing(step.request, draft.sent.origins, draft.plan.deferral)
 
     def _first_step(self, call: ModelCall, owner: Owner) -> tuple[Conversation, Step]:
         conversation = self._hold(call, owner)
@@ -191,15 +192,22 @@ class GuardedCall:
         return self._conversation
 
     def _next_step(self, call: ModelCall, conversation: Conversation) -> Step:
-        is_pinned = self._pinned_in(call)
         machine = conversation.machine
-        capper = Capper(call, conversation.history, machine.account, conversation.owner, is_pinned)
+        history = conversation.history
+        given = Given(
+            history.request(call),
+            self._pinned_in(call),
+            is_managed=True,
+            needed_tools=call.needed_tools,
+            may_add_search=call.may_add_search,
+        )
+        request = machine.with_tools_held(given)
+        capper = Capper(request, history, machine.account, conversation.owner, given.is_pinned)
         for edit, capped in conversation.caps.catch_up(capper, conversation.stored_plan()):
             self._unsent.append(edit)
             self._unannounced.append(capped)
             _log_cap(capped, machine.account.subject.model.name)
-        request = conversation.history.request(call)
-        given = Given(request, is_pinned, conversation.stored_plan(), tuple(self._unsent), is_managed=True)
+        given = given._replace(stored=conversation.stored_plan(), new=tuple(self._unsent))
         self._unsent.clear()
         try:
             return machine.step(given)

@@ -11,6 +11,7 @@ from budget.conversation.usage import Outcome
 from budget.formats.base import Format
 from budget.formats.responses import error_in, read_outcome
 from budget.formats.responses.replies import Piece, pieces_in
+from budget.policy.plan import DeferTools
 from budget.policy.summary_requests import SummaryRequest
 
 
@@ -24,6 +25,8 @@ class ModelCall(ABC):
     host: str | None
     credentials: Sequence[str]  # these two say whose it is
     end_users: Sequence[str]
+    needed_tools: frozenset[str] = frozenset()  # that are never held back
+    may_add_search = True  # the provider's own, for tools that are held back
 
     @abstractmethod
     def ask(self, request: SummaryRequest) -> Reply | Awaitable[Reply]:
@@ -47,6 +50,7 @@ class ModelCall(ABC):
 class Outgoing(NamedTuple):
     request: Object
     origins: list[int | None]  # for each of its items, the index in the caller's history; None for a new one
+    deferral: DeferTools | None = None
 
 
 class Reply(NamedTuple):

@@ -24,11 +24,11 @@ def identify(name: str, host: str | None = None) -> Model:
         raise ConfigError(f"host must be a host's name or its base URL, as a str, not {type(host).__name__}")
     if model := open_model(name):
         return replace(model, host=hosts.find(host).name) if host else model
-    return _hosted(name, host)
+    return hosted(name, host)
 
 
 @lru_cache(maxsize=256)
-def _hosted(name: str, given_host: str | None) -> Model:
+def hosted(name: str, given_host: str | None) -> Model:
     family, host = names.family(names.canonical(name)), hosts.host_of(name, given_host)
     rules, window = rules_for(family, name, host=host.name), window_of(name, host)
     unknown = f"{name} is not a model that this version knows"

@@ -15,18 +15,33 @@ from typing import Any, NamedTuple
 
 from budget.capping.arguments import cut_arguments
 from budget.capping.blocks import with_texts
-from budget.capping.caps import cap
+from budget.capping.caps import cut_to
+from budget.capping.cutter import Cutter
+from budget.capping.sharing import whole_text
 from budget.conversation.parts import Json, Message, Object, Role
 from budget.conversation.turns import has_signed_thinking
 from budget.counting import Counter
+from budget.formats import tool_lists
 from budget.formats.base import Format
 from budget.formats.markers import blocks_in, setup_markers, with_marker
 from budget.formats.mirror import is_unchanged, mirror
-from budget.formats.reading import Parsed, read_item
+from budget.formats.reading import Parsed, empty_reading, parse, read_item, with_settings_of
 from budget.models.model import Model
 from budget.policy.placeholders import is_cleared, placeholder
-from budget.policy.plan import Cap, Clear, Cut, DropMedia, DropThinking, Edit, MessageEdit, Plan, Summary
+from budget.policy.plan import (
+    Cap,
+    Clear,
+    Cut,
+    DeferTools,
+    DropMedia,
+    DropThinking,
+    Edit,
+    MessageEdit,
+    Plan,
+    Summary,
+)
 from budget.policy.summary_message import BRIDGES
+from budget.tools.declared import FIND_TOOLS, RECALL, declares
 
 _MOST_MARKERS = 4  # that Anthropic and Bedrock take in one request
 _NEIGHBOURS = 8  # the messages on each side of a bridge that show what fields a response must have
@@ -51,14 +66,17 @@ class Made:
 
     def __init__(self) -> None:
         self.edited: dict[int, tuple[Json, tuple[MessageEdit, ...], Piece]] = {}
+        self.cutter: Cutter | None = None  # that edited them
         self.new: list[Piece] = []
+        self.tools: tuple[Object, DeferTools, Parsed] | None = None  # the settings given, and those made
 
 
 def apply(plan: Plan, given: Parsed, counter: Counter, made: Made) -> Rewritten:
     """The request to send, and where each of its messages came from."""
+    given = with_tools_held(plan.deferral, given, made)
     reading = given.reading
     origins: list[int | None] = list(range(reading.length))
-    if not plan.edits:
+    if not (plan.by_message or plan.summary):
         return Rewritten(given, origins)
 
     items = list(given.items)
@@ -75,9 +93,23 @@ def apply(plan: Plan, given: Parsed, counter: Counter, made: Made) -> Rewritten:
     return Rewritten(_with_messages(given, items, mirrors, messages), origins)
 
 
+def with_tools_held(edit: DeferTools | None, given: Parsed, made: Made) -> Parsed:
+    if edit is None:
+        return given
+    source = given.reading.settings
+    if made.tools is None or made.tools[0] is not source or made.tools[1] != edit:
+        settings = tool_lists.edit_tool_lists(given.settings, lambda entries: _tools_to_send(entries, edit))
+        made.tools = (
+            source,
+            edit,
+            parse(settings | {given.wire.key: []}, given.wire, empty_reading(given.wire)),
+        )
+    return with_settings_of(made.tools[2], given)
+
+
 def stale_thinking(plan: Plan, new: Iterable[Edit], given: Parsed, model: Model) -> list[DropThinking]:
     """What must go with `new` edits of `plan`, if the model binds its thinking to what came before it."""
-    starts = [0 if isinstance(edit, Summary) else edit.at + 1 for edit in new]
+    starts = [edit.at + 1 if isinstance(edit, MessageEdit) else 0 for edit in new]
     if not model.binds_thinking or not starts:
         return []
     return thinking_from(min(starts), plan, given)
@@ -118,29 +150,46 @@ def with_instruction(
     return Rewritten(_with_messages(request, items, mirrors, messages), origins)
 
 
+def _tools_to_send(entries: list[Any], edit: DeferTools) -> list[Any]:
+    entries = tool_lists.without_tools(entries, edit.dropped)
+    if edit.finder_description:
+        entries = tool_lists.with_description(entries, FIND_TOOLS.name, edit.finder_description)
+    return tool_lists.with_deferred(entries, edit.deferred, edit.search) if edit.deferred else entries
+
+
 # Edits of one message
 
 
 def _edited_pieces(plan: Plan, given: Parsed, counter: Counter, made: Made) -> Iterator[tuple[int, Piece]]:
-    earlier = made.edited
+    cutter = Cutter(counter, gives_ref=declares(given.reading.setup.toolset, RECALL))
+    earlier = made.edited if cutter == made.cutter else {}
     made.edited = {}
+    made.cutter = cutter
     for at, edits in plan.by_message.items():
         source = given.reading.mirrors[at]
         known = earlier.get(at)
         if known is None or known[0] is not source or known[1] != edits:
-            piece = _piece_at(given, at)
-            for edit in edits:
-                item = _edited(edit, given.wire, piece, counter)
-                if item is not piece.item:
-                    piece = _piece_of(item, given.wire, at)
-            known = source, edits, piece
+            known = source, edits, _edited_piece(edits, _piece_at(given, at), given.wire, cutter)
         made.edited[at] = known
         if known[2].mirror is not source:
             yield at, known[2]
 
 
-def _edited(edit: MessageEdit, wire: Format, piece: Piece, counter: Counter) -> Any:
-    """The same item if the edit has been made already, as it has when a caller goes on from what was sent."""
+def _edited_piece(edits: Sequence[MessageEdit], whole: Piece, wire: Format, cutter: Cutter) -> Piece:
+    """Media go last, since a cut is made from the whole result and would bring them back."""
+    piece = whole
+    for edit in sorted(edits, key=lambda edit: isinstance(edit, DropMedia)):
+        item = _edited(edit, wire, piece, whole, cutter)
+        if item is not piece.item:
+            piece = _piece_of(item, wire, whole.origin)
+    return piece
+
+
+def _edited(edit: MessageEdit, wire: Format, piece: Piece, whole: Piece, cutter: Cutter) -> Any:
+    """The same item if the edit has been made already, as it has when a caller goes on from what was sent.
+
+    A notice speaks of the `whole` message, whatever earlier edits have made of it.
+    """
     item = piece.item
     message = piece.message
     match edit:
@@ -148,15 +197,16 @@ def _edited(edit: MessageEdit, wire: Format, piece: Piece, counter: Counter) -> 
             output = wire.outputs(item)[edit.nth]
             return wire.with_outputs(item, {edit.nth: with_texts(output, edit.texts)})
         case Cut(is_call=True):
-            arguments = message.calls[edit.nth].arguments
-            cut = cut_arguments(arguments, edit.tokens, counter)
+            arguments = whole.message.calls[edit.nth].arguments
+            cut = cut_arguments(arguments, edit.tokens, cutter)
             return item if cut is arguments else wire.with_arguments(item, edit.nth, cut)
         case Cut():
-            capped = cap(wire.outputs(item)[edit.nth], max_tokens=edit.tokens, counter=counter)
+            capped = cut_to(wire.outputs(whole.item)[edit.nth], edit.tokens, cutter)
             if capped.truncated:
                 return wire.with_outputs(item, {edit.nth: capped.blocks or capped.text})
         case Clear() if not is_cleared(message.results[edit.nth]):
-            return wire.with_results(item, {edit.nth: placeholder(message.results[edit.nth], edit)})
+            text = whole_text(wire.outputs(whole.item)[edit.nth]) if cutter.gives_ref else ""
+            return wire.with_results(item, {edit.nth: placeholder(message.results[edit.nth], edit, text)})
         case DropMedia() if message.media:
             return wire.without_media(item, remote=True)
         case DropThinking():

@@ -28,7 +28,16 @@ def changes_in(view: View, new: Collection[Edit]) -> tuple[Change, ...]:
     changes = list(_changes_of_messages(view, new))
     if summary := view.plan.summary:
         changes.append(_change_of_summary(view, summary, is_new=summary in new))
-    return tuple(sorted(changes, key=lambda change: change.index or 0))
+    changes.sort(key=lambda change: change.index or 0)
+    if deferral := view.plan.deferral:
+        changes.insert(0, Change("defer_tools", None, _tool_tokens_saved(view), is_new=deferral in new))
+    return tuple(changes)
+
+
+def _tool_tokens_saved(view: View) -> int:
+    count_tools = view.drafter.account.count_tools
+    saved = count_tools(view.given.request.reading).total.tokens - view.totals.setup.tools.total.tokens
+    return round(view.totals.calibration.rate * saved)
 
 
 def _changes_of_messages(view: View, new: Collection[Edit]) -> Iterator[Change]:

@@ -26,14 +26,16 @@ from budget.formats.overflow import (
     oversized_body,
     parse_overflow,
 )
+from budget.formats.reading import Parsed
 from budget.log import log_event
 from budget.policy.anchors import Anchors
-from budget.policy.applying import Made
+from budget.policy.applying import Made, with_tools_held
 from budget.policy.attempts import Attempts
 from budget.policy.decision import Decision, decide
+from budget.policy.deferring import Deferrer
 from budget.policy.diagnosis import why_it_cannot_fit
 from budget.policy.old_results import cleared_calls
-from budget.policy.plan import Clear, Edit, Summary
+from budget.policy.plan import Clear, Edit, MessageEdit, Summary
 from budget.policy.progress import Progress, Send
 from budget.policy.refusals import NOT_REFUSED, Refusal, Refused
 from budget.policy.spend_limit import check_spend
@@ -48,6 +50,7 @@ class Machine:
         self.account = account
         self.progress = progress
         self._made = Made()
+        self._deferrer = Deferrer(account, self._made)
         self._limits()
 
     # Before a request
@@ -56,7 +59,8 @@ class Machine:
         """Raises `ContextOverflowError` when nothing can make the request fit."""
         anchors = self._anchors_in(given)
         drafter = Drafter(given, self.account, self._made)
-        plan = given.stored.plus(*anchors.edits)
+        deferral = self._deferrer.edit_for(given)
+        plan = given.stored.plus(*anchors.edits, *filter(None, [deferral]))
         draft = drafter.draft(plan, given.new)
         view = View(drafter, draft, self._limits(), Attempts(), NOT_REFUSED)
         progress = self.progress._replace(anchors=anchors).caught_up(view.totals, view.trigger)
@@ -67,11 +71,18 @@ class Machine:
             raise self._stop(decision, progress)
         added = decision.view.plan.edits[len(plan.edits) :]
         progress = _with_edits(progress, added, decision.view)
-        step = step_for(decision, (*given.new, *added), progress.cleared_calls)
+        new = (*given.new, *added)
+        if deferral and not self._has_sent_tools_of(view):
+            new += (deferral,)
+        step = step_for(decision, new, progress.cleared_calls)
         progress = self._after(decision, step, progress)
         self._adopt(decision.view, progress)
         self._report(decision, step)
         return step
+
+    def with_tools_held(self, given: Given) -> Parsed:
+        """The request with the tools that a step would send, and no other edit."""
+        return with_tools_held(self._deferrer.edit_for(given), given.request, self._made)
 
     def next_stage(self, step: Step, summary: Summary) -> Step | None:
         """The step after a stage's summary, without a look at the whole history. None if that is needed."""
@@ -122,6 +133,11 @@ class Machine:
         if self.account.limits is None:
             raise unknown_window(self.account.subject.model.name)
         return self.account.limits
+
+    def _has_sent_tools_of(self, view: View) -> bool:
+        send = self.progress.send
+        sent = basis_of(send.snapshot).totals.setup.settings if send else {}
+        return sent.get("tools") == view.totals.setup.settings["tools"]
 
     def _anchors_in(self, given: Given) -> Anchors:
         anchors = self.progress.anchors
@@ -275,7 +291,7 @@ class Machine:
 
 
 def _with_edits(progress: Progress, added: tuple[Edit, ...], view: View) -> Progress:
-    edits = [edit for edit in added if not isinstance(edit, Summary)]
+    edits = [edit for edit in added if isinstance(edit, MessageEdit)]
     if not edits:
         return progress
     anchors = progress.anchors.plus(edits, view.given.request.messages, view.draft.sent)

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import re
 
-from budget.capping.cutter import spill_path_in
+from budget.capping.notices import ref_of, spill_path_in, where_to_find
 from budget.conversation.parts import Data, Result, Text
 from budget.policy.plan import Clear
 
 _PLACEHOLDER = re.compile(r"\[cleared to save room: the [\d,]+-token result of [^\n]*\]")
 
 
-def placeholder(result: Result, edit: Clear) -> str:
+def placeholder(result: Result, edit: Clear, recallable: str = "") -> str:
+    """`recallable` is the result's whole text, if the model has `recall`."""
     tool = " ".join(edit.tool.split()) or "a tool"
-    text = f"cleared to save room: the {edit.tokens:,}-token result of {tool}"
-    if path := spill_path_in(_text_of(result)):
-        text += f"; full output: {path}"
-    return f"[{text}]"
+    ref = ref_of(recallable.encode()) if recallable else ""
+    where = where_to_find(ref, spill_path_in(_text_of(result)))
+    return f"[cleared to save room: the {edit.tokens:,}-token result of {tool}{where}]"
 
 
 def is_cleared(result: Result) -> bool:

@@ -6,7 +6,6 @@ the edits, and the rules in `rules/` choose them.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -71,8 +70,18 @@ class Summary:
         return frozenset(self.kept)
 
 
+@dataclass(frozen=True)
+class DeferTools:
+    """Some tools are held back until the model searches for them."""
+
+    dropped: frozenset[str]  # left out of the request
+    deferred: frozenset[str] = frozenset()  # left in it, for the provider to hold back
+    search: Object | None = field(default=None, hash=False)  # the provider's tool that finds those
+    finder_description: str = ""  # in place of that of `find_tools`
+
+
 MessageEdit: TypeAlias = Cap | Cut | Clear | DropMedia | DropThinking
-Edit: TypeAlias = MessageEdit | Summary
+Edit: TypeAlias = MessageEdit | Summary | DeferTools
 
 
 @dataclass(frozen=True)
@@ -85,11 +94,15 @@ class Plan:
         return next((edit for edit in reversed(self.edits) if isinstance(edit, Summary)), None)
 
     @cached_property
+    def deferral(self) -> DeferTools | None:
+        return next((edit for edit in self.edits if isinstance(edit, DeferTools)), None)
+
+    @cached_property
     def by_message(self) -> dict[int, tuple[MessageEdit, ...]]:
         """The edits of each message that is sent."""
         found: dict[int, tuple[MessageEdit, ...]] = {}
         for edit in self.edits:
-            if not isinstance(edit, Summary) and self.sends(edit.at):
+            if isinstance(edit, MessageEdit) and self.sends(edit.at):
                 found[edit.at] = (*found.get(edit.at, ()), edit)
         return found
 
@@ -98,9 +111,6 @@ class Plan:
 
     def plus(self, *edits: Edit) -> Plan:
         return Plan(self.edits + edits) if edits else self
-
-    def only(self, is_wanted: Callable[[Edit], object]) -> Plan:
-        return Plan(tuple(filter(is_wanted, self.edits)))
 
 
 NO_EDITS = Plan()

@@ -176,6 +176,7 @@ class Stage:
             work_tokens=min(int(_WORK_SHARE * (view.target - view.snapshot.overhead)), _MOST_WORK_TOKENS),
             room=view.as_counted(room),
             counter=view.counter,
+            has_recall=view.has_recall and view.given.is_managed,  # another caller drops what is summarised
         )
 
     def edit(self, text: str) -> Summary:

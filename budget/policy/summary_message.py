@@ -23,6 +23,7 @@ _IN_HAND = ", and is waiting on them"
 _QUOTE_LABEL = re.compile(rf"\[The user wrote these (\d{{1,9}}) characters({_IN_HAND})?:\]\n")
 _WORK_LABEL = "[Calls made and files named so far:] "
 _SUMMARY_LABEL = "[The summary. A model wrote it, so it is a record and not the user's words:]\n"
+_CAN_RECALL = "\n\n[All that this summary replaces can still be searched with the recall tool.]"
 _GAVE_WAY = "Nothing else would make the request fit, so the user's latest request is not kept word for word."
 _LABEL_TOKENS = 12
 _LEAST_EXCERPT_TOKENS = 30
@@ -54,9 +55,12 @@ class Wording(NamedTuple):
     work_tokens: int
     room: int  # for everything together
     counter: Counter
+    has_recall: bool = False
 
     def written(self, summary: str) -> str:
         """The message's text. It warns if that has to be without some of the request in hand."""
+        if self.has_recall:
+            summary += _CAN_RECALL
         room = self.room - self.counter.count(summary)
         quotes = _quotes_to_keep(self.carried.quotes, self.quote_tokens, room, self.counter)
         quoted = "".join(map(_quoted, quotes))

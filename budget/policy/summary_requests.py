@@ -19,6 +19,7 @@ from budget.formats.markers import first_marker
 from budget.formats.reading import parse, read_item
 from budget.formats.summary_settings import for_own_summary, for_transcript
 from budget.policy.applying import Rewritten, with_instruction
+from budget.policy.plan import DeferTools
 from budget.policy.stages import Stage
 from budget.policy.transcript import transcript
 from budget.policy.view import View
@@ -61,6 +62,7 @@ class SummaryRequest(NamedTuple):
     snapshot: Snapshot
     prompt: str  # the text of its last message
     is_transcript: bool
+    deferral: DeferTools | None = None
 
     @property
     def max_output(self) -> int | None:
@@ -169,6 +171,7 @@ def _finished(view: View, asking: Rewritten, settings: Object, prompt: str, room
         wanted = min(max(setup.max_output - setup.thinking_budget, _LEAST_OUTPUT), _MOST_OUTPUT)
         body = view.wire.with_max_output(body, min(setup.thinking_budget + wanted, room))
     request = parse(body, view.wire, asking.request.reading.forked())
+    snapshot = view.drafter.measure(request).snapshot
     return SummaryRequest(
-        body, asking.origins, view.drafter.measure(request).snapshot, prompt, is_transcript=False
+        body, asking.origins, snapshot, prompt, is_transcript=False, deferral=view.plan.deferral
     )

@@ -28,6 +28,7 @@ from budget.policy.attempts import Attempts
 from budget.policy.plan import NO_EDITS, Edit, Plan, Summary
 from budget.policy.refusals import Refusal, Refused
 from budget.policy.summary_message import is_ours
+from budget.tools.declared import RECALL, declares
 
 T = TypeVar("T")
 
@@ -45,6 +46,8 @@ class Given(NamedTuple):
     stored: Plan = NO_EDITS
     new: tuple[Edit, ...] = ()  # those of them that the provider has not been sent yet
     is_managed: bool = False  # the caller leaves all cutting to us, and never adopts a summary
+    needed_tools: frozenset[str] = frozenset()  # that are never held back
+    may_add_search: bool = True  # the provider's own, for tools that are held back
 
 
 class Draft(NamedTuple):
@@ -138,6 +141,10 @@ class View:
     @property
     def messages(self) -> list[Message]:
         return self.request.messages
+
+    @property
+    def has_recall(self) -> bool:
+        return declares(self.request.reading.setup.toolset, RECALL)
 
     def origin(self, at: int) -> int:
         origin = self.draft.sent.origins[at]
