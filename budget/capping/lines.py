@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 _MOST_ERRORS = 256
 _LINE_BYTES = 400  # of each line, that are looked at and kept
-_SLICE_BYTES = 1 << 20
+_SLICE_BYTES = 1 << 17
 
 # A search for these finds the few lines that are worth trying the pattern on.
 _HINTS = (b"err", b"fail", b"fatal", b"critical", b"panic", b"exception", b"traceback", b"fault", b"not ok")

@@ -27,6 +27,7 @@ from budget.formats.markers import blocks_in, setup_markers, with_marker
 from budget.formats.mirror import is_unchanged, mirror
 from budget.formats.reading import Parsed, empty_reading, parse, read_item, with_settings_of
 from budget.models.model import Model
+from budget.policy.needs import Details
 from budget.policy.placeholders import is_cleared, placeholder
 from budget.policy.plan import (
     Cap,
@@ -62,12 +63,13 @@ class Rewritten(NamedTuple):
 
 
 class Made:
-    """The messages that the last `apply` made, which the next need not make again. It is only a cache."""
+    """What was made for the last request, and need not be made again for the next. It is only a cache."""
 
     def __init__(self) -> None:
         self.edited: dict[int, tuple[Json, tuple[MessageEdit, ...], Piece]] = {}
         self.cutter: Cutter | None = None  # that edited them
         self.new: list[Piece] = []
+        self.details = Details()
         self.tools: tuple[Object, DeferTools, Parsed] | None = None  # the settings given, and those made
 
 

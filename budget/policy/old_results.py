@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +14,9 @@ from budget.conversation.parts import Call, Message, ToolLoad
 from budget.conversation.turns import Answer, answers
 from budget.policy.outline import outline_of
 from budget.policy.placeholders import is_cleared, placeholder
-from budget.policy.plan import Clear
+from budget.policy.plan import Clear, Cut
 from budget.policy.view import View
+from budget.tools.declared import FIND_TOOLS, RECALL
 
 _FRAME_TOKENS = 12  # about what a result takes beyond its text, which clearing does not save
 
@@ -51,14 +52,26 @@ def old_results(view: View, keep_recent: int) -> OldResults:
     spared = 0
     cleared = set()
     for answer in found[: max(len(found) - keep_recent, 0)]:
-        asked = answer.call and signature(answer.call)
+        asked = answer.call and signature(_as_given(answer, view))
         if is_cleared(answer.result):
             cleared.add(asked)
-        elif asked and asked in cleared:
+        elif (asked and asked in cleared) or (answer.tool == RECALL.name and view.has_recall):
             spared += 1
         elif answer.at < unread and _may_clear(answer, view):
             clearable.append(OldResult(view, answer))
     return OldResults(clearable, spared)
+
+
+def finished_calls(view: View) -> Iterator[tuple[int, int, Call]]:
+    """Those whose arguments may be cut, each with its message's index and its number there."""
+    outline = outline_of(view)
+    finished = {
+        id(each.call) for each in outline.answers if each.at < outline.last.start and _may_clear(each, view)
+    }
+    for at, message in enumerate(view.messages):
+        for nth, call in enumerate(message.calls):
+            if id(call) in finished and not call.is_async and not _is_cut(view, at, nth):
+                yield at, nth, call
 
 
 def cleared_calls(messages: Sequence[Message]) -> frozenset[str]:
@@ -90,6 +103,18 @@ def signature(call: Call) -> str:
     return digest_of_text(json.dumps([call.name, arguments], sort_keys=True))
 
 
+def _as_given(answer: Answer, view: View) -> Call:
+    """Its call, with whole arguments."""
+    calls = view.messages[answer.call_at].calls
+    nth = next(nth for nth, call in enumerate(calls) if call is answer.call)
+    return view.given.request.messages[view.origin(answer.call_at)].calls[nth]
+
+
+def _is_cut(view: View, at: int, nth: int) -> bool:
+    edits = view.plan.by_message.get(view.origin(at), ())
+    return any(isinstance(edit, Cut) and edit.is_call and edit.nth == nth for edit in edits)
+
+
 def _may_clear(answer: Answer, view: View) -> bool:
     tools = view.config.compactable_tools
     is_replayed = answer.result.by_server or (answer.call and answer.call.caller)
@@ -97,6 +122,6 @@ def _may_clear(answer: Answer, view: View) -> bool:
         view.pinned.isdisjoint((answer.at, answer.call_at))
         and (tools is None or answer.tool in tools)
         and not is_replayed
-        and answer.tool not in view.wire.tools_without_text
+        and answer.tool not in (*view.wire.tools_without_text, FIND_TOOLS.name)
         and not any(isinstance(part, ToolLoad) for part in answer.result.content)
     )

@@ -142,7 +142,7 @@ class View:
     def messages(self) -> list[Message]:
         return self.request.messages
 
-    @property
+    @cached_property
     def has_recall(self) -> bool:
         return declares(self.request.reading.setup.toolset, RECALL)
 
