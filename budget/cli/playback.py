@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from budget.accounting.ledger import Ledger, account_of
-from budget.accounting.shrink import shrink_delta
 from budget.accounting.snapshot import Snapshot, basis_of
 from budget.cli.logs.log import Context, Request
 from budget.conversation.turns import turn_starts
@@ -77,13 +76,15 @@ class _Player:
         self._summary_tokens = summary_tokens
         self._request: dict[str, Any] = recording.settings | {recording.key: []}
         self._length = 0
-        self._last_sent: Snapshot | None = None
         self._is_rewritten = False
         self._unguarded = self._side_ledger()
 
     def play(self, recorded: Request) -> Turn:
         self._request[self._recording.key] += self._context.messages[self._length : recorded.length]
         self._length = recorded.length
+        account_of(self._guard.ledger).clock = lambda: (
+            recorded.time
+        )  # so that the cache goes cold when it did
         action, reason, summaries = "send", "", []
         try:
             while (step := self._guard.before_request(self._request)).action == "compact":
@@ -101,8 +102,7 @@ class _Player:
         if self._is_rewritten:
             usage = self._usage_after_rewrite(recorded, snapshot, is_new=action != "send")
         size = usage.input_tokens * recorded.size // max(recorded.usage.input_tokens, 1)  # it may be a sum
-        self._last_sent = snapshot
-        self._guard.after_response(size if size != snapshot.total else None)
+        self._guard.after_response(usage if size == usage.input_tokens else size)
         overhead = min(self._recording.unlogged or snapshot.overhead, size)
         sent = replace(recorded, usage=usage)
         return Turn(action, overhead, size - overhead, reason or step.reason, recorded, sent, summaries)
@@ -117,9 +117,7 @@ class _Player:
             usage.cache_read_tokens - (usage.input_tokens - size), min(usage.cache_read_tokens, overhead)
         )
         if is_new:
-            before = self._last_sent
-            intact = before.total - shrink_delta(before, snapshot).cache_lost if before else 0
-            reads = min(reads, max(intact, overhead))
+            reads = min(reads, max(snapshot.cached, overhead))
         reads = min(reads, size)
         fresh = min(usage.fresh_tokens, size - reads) if usage.cache_writes else size - reads
         writes = {next(iter(usage.cache_writes)): size - reads - fresh} if usage.cache_writes else {}

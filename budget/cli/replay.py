@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -23,11 +24,18 @@ _SUMMARY_SHARE = 1 / 32  # or this share of the window if that is less
 _EVENTS_LISTED = 8
 _MARKS = {"send": " ", "clear": "c", "compact": "C", "stop": "!"}
 
-add_arguments = inputs.add_request_arguments
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_request_arguments(parser)
+    parser.add_argument(
+        "--economize", action="store_true", help="also shrink requests that fit, where that pays"
+    )
 
 
 def run(arguments: argparse.Namespace) -> bool:
     config = replace(inputs.config_for(arguments), max_spend_usd=None)  # a replay spends nothing
+    if arguments.economize:
+        config = replace(config, economize=True)
     saved = read_log_or_request(arguments.file, arguments.model)
     with inputs.blaming(arguments.file):
         if isinstance(saved, Log):
@@ -51,8 +59,16 @@ def _replay_log(log: Log, config: Config) -> dict[str, Any]:
             f"the log has a request of {largest:,} tokens, so its window was larger: see --context-window"
         )
     unlogged = least_overhead(ledger_for(log, log.main, config), log.main)
-    recording = Recording({}, format_named(log.api).key, log.main.contexts, unlogged)
+    is_marked = any(request.usage.cache_writes for request in log.main.requests())
+    settings = {"cache_control": {"type": "ephemeral", "ttl": _lifetime_in(log)}} if is_marked else {}
+    recording = Recording(settings, format_named(log.api).key, log.main.contexts, unlogged)
     return _replay(ledger, recording, [*all_requests(log.sub_agents), *log.side_calls]) | {"notes": notes}
+
+
+def _lifetime_in(log: Log) -> str:
+    """Of most of the cache's entries."""
+    written = sum((Counter(request.usage.cache_writes) for request in log.main.requests()), Counter[str]())
+    return max(written, key=written.__getitem__, default="") or "5m"
 
 
 def _replay(ledger: Ledger, recording: Recording, other_calls: list[Request]) -> dict[str, Any]:
@@ -114,6 +130,8 @@ def _show(screen: Screen, replay: dict[str, Any], *, is_log: bool) -> None:
         ],
     )
     remarks = [] if events else ["The guard would have changed nothing. Try a smaller --context-window."]
+    if any(turn["action"] == "clear" for turn in turns):
+        remarks.append("The agent is taken to do just what it did, and to fetch nothing again.")
     if compactions:
         remarks.append(
             f"That includes the summariser's calls, for {replay['summary_tokens']:,}-token summaries."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import heapq
+import math
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Any
@@ -21,9 +22,11 @@ from budget.cli.logs.pricing import Pricer
 from budget.cli.screen import Screen, counted, dollars, percent, plain, print_json, shortened
 from budget.config import Config
 from budget.conversation import parts
-from budget.conversation.turns import answers
+from budget.conversation.turns import answers, never_called
+from budget.policy.diagnosis import tools_cure
 
 _LISTED = 5
+_MANY_TOOL_TOKENS = 10_000
 _WORTH_ADVICE = 0.25  # the share at which a part is worth a sentence
 _TOTALS = ("total", "overhead", "system", "tools", "unexplained", "conversation", "margin")
 _PARTS = {  # each with a glyph of its own, so that the bar reads without colour
@@ -51,7 +54,7 @@ def run(arguments: argparse.Namespace) -> bool:
 def _report_request(ledger: Ledger, request: object, as_json: bool) -> Snapshot:
     snapshot = ledger.measure(request)
     if as_json:
-        more = {"advice": list(_advice(snapshot)), "cost_usd": snapshot.cost_usd, "spent": None}
+        more = {"advice": list(_advice(ledger, snapshot)), "cost_usd": snapshot.cost_usd, "spent": None}
         print_json(describe(ledger, snapshot) | more)
     else:
         show_request(Screen(), ledger, snapshot)
@@ -66,7 +69,7 @@ def _report_log(log: Log, config: Config, as_json: bool) -> Snapshot:
         more = {
             "margin": 0,
             "notes": notes,
-            "advice": list(_advice(snapshot)),
+            "advice": list(_advice(ledger, snapshot)),
             "cost_usd": cost and cost.input_usd,
         }
         print_json(describe(ledger, snapshot) | more | spend_report.describe(log, breakdown))
@@ -76,7 +79,7 @@ def _report_log(log: Log, config: Config, as_json: bool) -> Snapshot:
     screen.say()
     _show_parts(screen, snapshot, {"overhead": snapshot.overhead})
     spend_report.show(screen, breakdown)
-    screen.remarks([*_advice(snapshot), *(f"Note: {note}" for note in notes)])
+    screen.remarks([*_advice(ledger, snapshot), *(f"Note: {note}" for note in notes)])
     return snapshot
 
 
@@ -93,6 +96,7 @@ def describe(ledger: Ledger, snapshot: Snapshot) -> dict[str, Any]:
         "fits": None if limit is None else snapshot.fits,
         "notes": snapshot.notes,
         "per_tool": dict(snapshot.per_tool),
+        "never_called": never_called(snapshot.per_tool, account_of(ledger).reading.messages),
         "per_message": basis_of(snapshot).totals.per_message(),
     }
 
@@ -113,7 +117,7 @@ def tool_advice(snapshot: Snapshot) -> Iterator[str]:
         yield f"The {_LISTED} heaviest tools are {share} of your overhead: shorten, defer or drop them first."
 
 
-def _advice(snapshot: Snapshot) -> Iterator[str]:
+def _advice(ledger: Ledger, snapshot: Snapshot) -> Iterator[str]:
     limit, heaviest = limit_of(snapshot), max(basis_of(snapshot).totals.per_message(), default=0)
     if limit is None:
         yield "This model's window is not known: pass --context-window to see the room left."
@@ -126,6 +130,10 @@ def _advice(snapshot: Snapshot) -> Iterator[str]:
     elif snapshot.overhead >= _WORTH_ADVICE * limit:
         yield f"Overhead, which no compaction shrinks, is {percent(snapshot.overhead, limit)} of the limit."
     yield from tool_advice(snapshot)
+    if len(snapshot.per_tool) > _LISTED and snapshot.tools >= min(
+        _MANY_TOOL_TOKENS, _WORTH_ADVICE * (limit or math.inf)
+    ):
+        yield tools_cure(snapshot, account_of(ledger).reading.messages, ledger.config)
     if basis_of(snapshot).totals.length > _LISTED and heaviest >= _WORTH_ADVICE * snapshot.total:
         yield f"One message is {percent(heaviest, snapshot.total)} of the request: cap it as it enters."
 
@@ -143,7 +151,7 @@ def show_request(screen: Screen, ledger: Ledger, snapshot: Snapshot) -> None:
         screen.say()
         heading = f"heaviest of {counted(basis_of(snapshot).totals.length, 'message')}"
         screen.table(["tokens", "index", heading], _heaviest_messages(ledger, snapshot))
-    remarks = list(_advice(snapshot))
+    remarks = list(_advice(ledger, snapshot))
     if cost := snapshot.cost_usd:
         remarks.append(
             f"A thousand such requests cost {dollars(1_000 * cost)} in input, with no cache reads."

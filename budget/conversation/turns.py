@@ -1,7 +1,7 @@
 """The shape of a history: which result answers which call, and where it may be cut."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from budget.conversation.parts import (
@@ -193,3 +193,8 @@ def _must_stay(part: Part) -> bool:
 
 def has_signed_thinking(message: Message) -> bool:
     return any(isinstance(part, Reasoning) and part.sealed for part in message.parts)
+
+
+def never_called(names: Iterable[str], messages: Sequence[Message]) -> list[str]:
+    called = {call.name for message in messages for call in message.calls}
+    return [name for name in names if name not in called]

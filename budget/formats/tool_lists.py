@@ -42,7 +42,7 @@ def edit_tool_lists(settings: Object, edit: ListEdit) -> Object:
 def without_tools(entries: list[Any], names: Collection[str]) -> list[Any]:
     """A cache marker on an entry that goes moves to the last that stays."""
     kept = _edited(entries, names, lambda _: None)
-    lost = [entry for entry in entries if _name_of(entry) in names]
+    lost = [entry for entry in entries if name_of(entry) in names]
     return _with_last_marker(kept, lost, len(kept) - 1)
 
 
@@ -56,7 +56,7 @@ def with_deferred(entries: list[Any], names: Collection[str], search: Object | N
     edited = _edited(entries, names, deferred)
     if search:
         edited.insert(0, dict(search))
-    lost = [entry for entry in entries if _name_of(entry) in names]
+    lost = [entry for entry in entries if name_of(entry) in names]
     shown = (at for at, entry in enumerate(edited) if not editable(entry).get("defer_loading"))
     return _with_last_marker(edited, lost, max(shown, default=-1))
 
@@ -81,7 +81,7 @@ def _edited(entries: list[Any], names: Collection[str], edit: Callable[[Object],
                 edited.append(fields | {group: members})
             elif fields and group != "tools":  # Gemini's entry has tools of the provider's as well
                 edited.append(fields)
-        elif _name_of(entry) not in names:
+        elif name_of(entry) not in names:
             edited.append(entry)
         elif new := edit(fields):
             edited.append(new)
@@ -99,7 +99,7 @@ def _group_in(fields: Mapping[str, Any]) -> str | None:
     return next((key for key in _GROUPS if fields.get(key)), None)
 
 
-def _name_of(entry: Any) -> str | None:
+def name_of(entry: Any) -> str | None:
     """None for an entry that is not one tool of the caller's."""
     if _group_in(editable(entry)):
         return None

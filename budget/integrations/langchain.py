@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 from typing import Any
@@ -21,25 +22,28 @@ from budget.conversation.parts import (
     Reasoning,
     Result,
     Role,
+    Tool,
 )
 from budget.formats import format_named
 from budget.formats.blocks import editable
 from budget.formats.identities import credentials_in, end_users_in
 from budget.formats.responses.replies import Piece
 from budget.formats.summary_settings import for_own_summary, for_transcript
+from budget.formats.tool_lists import name_of
 from budget.integrations.billed.langchain import Receipt, terms_asked
 from budget.integrations.credentials import credentials_of
 from budget.integrations.extras import needs
 from budget.integrations.translation import writers
 from budget.integrations.translation.blocks import blocks_with_texts, opaque, parts_of
-from budget.integrations.translation.calls import FrameworkCall
+from budget.integrations.translation.calls import FrameworkCall, tools_to_send
 from budget.integrations.translation.writers import Settings, Writer
 from budget.loop.door import Door
-from budget.loop.flows import Flow, Job, run, run_async
+from budget.loop.flows import Flow, Job, in_thread, run, run_async
 from budget.loop.guarded_call import GuardedCall
 from budget.loop.model_call import Outgoing, Reply
 from budget.loop.options import OnStep, Options, Pin, ScopeSpec, StoreSpec, Summarize, Windows
 from budget.loop.streams import Source, all_events
+from budget.policy.plan import DeferTools
 from budget.policy.summary_requests import SummaryRequest
 from budget.policy.transcript import text_of
 
@@ -50,6 +54,7 @@ with needs("langchain"):
     from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
     from langchain_core.runnables import RunnableBinding
     from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
+    from langchain_core.tools import BaseTool, StructuredTool
     from langchain_core.tracers.base import BaseTracer
     from langchain_core.utils.function_calling import convert_to_openai_tool
 
@@ -97,6 +102,7 @@ class BudgetMiddleware(AgentMiddleware[Any, Any, Any]):
             scope=scope,
         )
         self._door = Door(options)
+        self.tools = list(map(_declared, options.tools_to_declare))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -133,7 +139,35 @@ class BudgetMiddleware(AgentMiddleware[Any, Any, Any]):
                 next((each for each in response.result if isinstance(each, AIMessage)), None)
             )
 
-        return guarded.respond(call, send, evidence)
+        response: ModelResponse[Any] = yield from guarded.respond(call, send, evidence)
+        if not self.tools:
+            return response
+        answers = yield from in_thread(self._answers, call, response)
+        return replace(response, result=[*response.result, *answers])
+
+    def _answers(self, call: _Call, response: ModelResponse[Any]) -> list[ToolMessage]:
+        """Our tools run here, where the whole request is at hand. The agent skips a call that is answered."""
+        ours = {tool.name for tool in self.tools if any(tool is given for given in call.tools)}
+        replies = [each for each in response.result if isinstance(each, AIMessage)]
+        return [
+            ToolMessage(
+                call.answer(asked["name"], asked["args"], self._door.options),
+                name=asked["name"],
+                tool_call_id=asked["id"],
+            )
+            for reply in replies
+            for asked in reply.tool_calls
+            if asked["name"] in ours
+        ]
+
+
+def _declared(tool: Tool) -> BaseTool:
+    def when_unanswered(**_: object) -> str:
+        return "The answer was lost on its way. Call this again."
+
+    return StructuredTool(
+        name=tool.name, description=tool.description, args_schema=tool.schema, func=when_unanswered
+    )
 
 
 @contextmanager
@@ -173,6 +207,7 @@ class _Call(FrameworkCall[AnyMessage]):
     def __init__(self, request: ModelRequest[Any], config: RunnableConfig | None, *, is_async: bool) -> None:
         self._request = request
         self._is_async = is_async
+        self.tools = request.tools
         self.is_streamed = _is_streamed(config) or bool(getattr(request.model, "streaming", False))
         given = _passed_on(request)
         self.credentials = credentials_of(request.model) + credentials_in(given.get("extra_headers") or {})
@@ -234,7 +269,15 @@ class _Call(FrameworkCall[AnyMessage]):
 
     def to_send(self, outgoing: Outgoing) -> ModelRequest[Any]:
         request = _with_max_tokens(self._request, self.lowered_max_tokens(outgoing))
-        return request.override(messages=self.messages_to_send(outgoing))
+        return request.override(
+            messages=self.messages_to_send(outgoing), tools=self._tools(outgoing.deferral)
+        )
+
+    def _tools(self, deferral: DeferTools | None) -> list[Any]:
+        def with_description(tool: Any, description: str) -> Any:
+            return tool.model_copy(update={"description": description})
+
+        return tools_to_send(self.tools, deferral, _name_of, with_description)
 
     def _ask(self, summary: SummaryRequest) -> Flow[Reply]:
         request = _with_max_tokens(self._request, summary.max_output)
@@ -247,7 +290,7 @@ class _Call(FrameworkCall[AnyMessage]):
             messages.insert(0, request.system_message)
         if request.tools and not summary.is_transcript:
             choice = kept_of({"tool_choice": request.tool_choice})
-            model = model.bind_tools(request.tools, **choice | settings)
+            model = model.bind_tools(self._tools(summary.deferral), **choice | settings)
         else:
             model = model.bind(**settings)
 
@@ -297,6 +340,7 @@ def _settings(request: ModelRequest[Any]) -> Settings:
             *(it if isinstance(it, dict) else convert_to_openai_tool(it) for it in request.tools),
             *output_tools,
         ],
+        needed_tools=[tool["name"] for tool in output_tools],
         tool_choice=_tool_choice(bool(output_tools) or request.tool_choice),
         response_schema=schema,
         max_tokens=_setting(request, output_field) if output_field else None,
@@ -307,6 +351,10 @@ def _settings(request: ModelRequest[Any]) -> Settings:
         else _setting(request, "context_management"),
         cache_control=request.model_settings.get("cache_control"),
     )
+
+
+def _name_of(tool: object) -> str | None:
+    return tool.name if isinstance(tool, BaseTool) else name_of(tool)
 
 
 def _tool_choice(choice: Any) -> str:

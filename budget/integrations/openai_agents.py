@@ -12,7 +12,7 @@ from typing import Any
 from anyio import to_thread
 
 from budget.config import Config
-from budget.conversation.parts import Json, Message, Object, Role, Text
+from budget.conversation.parts import Json, Message, Object, Role, Text, Tool
 from budget.conversation.usage import Stop
 from budget.errors import ConfigError
 from budget.formats import format_named
@@ -26,7 +26,7 @@ from budget.integrations.credentials import credentials_of
 from budget.integrations.extras import needs
 from budget.integrations.translation import writers
 from budget.integrations.translation.blocks import blocks_with_texts, parts_of
-from budget.integrations.translation.calls import FrameworkCall
+from budget.integrations.translation.calls import FrameworkCall, tools_to_send
 from budget.integrations.translation.writers import Settings
 from budget.loop.door import Door
 from budget.loop.flows import run_async
@@ -34,6 +34,7 @@ from budget.loop.guarded_call import GuardedCall
 from budget.loop.model_call import Outgoing, Reply
 from budget.loop.options import OnStep, Options, Pin, ScopeSpec, StoreSpec, Summarize, Windows
 from budget.loop.streams import GuardedStream, Source
+from budget.policy.plan import DeferTools
 from budget.policy.summary_requests import SummaryRequest
 
 with needs("openai-agents"):
@@ -135,7 +136,7 @@ class BudgetModel(agents.Model):
         self._door = Door(options)
 
     async def get_response(self, *args: Any, **kwargs: Any) -> agents.ModelResponse:
-        call = await to_thread.run_sync(_Call, self._wrapped, _Arguments(*args, **kwargs))
+        call = await self._call_for(_Arguments(*args, **kwargs), is_streamed=False)
         receipt = Receipt()
         guarded = GuardedCall(self._door)
 
@@ -156,7 +157,7 @@ class BudgetModel(agents.Model):
         arguments = _Arguments(*args, **kwargs)
         if arguments.model_settings.include_usage is None:  # away from OpenAI's host, it must be asked for
             arguments.model_settings = replace(arguments.model_settings, include_usage=True)
-        call = await to_thread.run_sync(partial(_Call, self._wrapped, arguments, is_streamed=True))
+        call = await self._call_for(arguments, is_streamed=True)
 
         def open_stream(outgoing: Outgoing) -> Source:
             receipt = Receipt()
@@ -171,6 +172,24 @@ class BudgetModel(agents.Model):
                 if event.type == "response.completed" and call.summaries_usage.requests:
                     _add_usage(event.response.usage, call.summaries_usage)
                 yield event
+
+    async def _call_for(self, arguments: _Arguments, *, is_streamed: bool) -> _Call:
+        """Our tools join the list that the runner makes for each turn, since it runs the calls from that."""
+        options = self._door.options
+
+        async def run(tool: Tool, _: object, written: str) -> str:
+            return await to_thread.run_sync(call.answer, tool.name, written, options)
+
+        taken = {getattr(tool, "name", None) for tool in arguments.tools}
+        arguments.tools.extend(
+            agents.FunctionTool(
+                tool.name, tool.description, tool.schema, partial(run, tool), strict_json_schema=False
+            )
+            for tool in options.tools_to_declare
+            if tool.name not in taken
+        )
+        call = await to_thread.run_sync(_Call, self._wrapped, arguments, is_streamed)
+        return call
 
     # The runner asks these of a model, and must get the wrapped one's answers.
 
@@ -234,7 +253,7 @@ class _Arguments:
 class _Call(FrameworkCall[list[Any]]):
     """A message is a list of the SDK's items: all those of one response, or else just one."""
 
-    def __init__(self, wrapped: agents.Model, arguments: _Arguments, is_streamed: bool = False) -> None:
+    def __init__(self, wrapped: agents.Model, arguments: _Arguments, is_streamed: bool) -> None:
         self._wrapped = wrapped
         self._arguments = arguments
         given = _passed_on(arguments.model_settings)
@@ -350,11 +369,18 @@ class _Call(FrameworkCall[list[Any]]):
         arguments = replace(self._arguments, input=items, model_settings=settings, output_schema=None)
         if request.is_transcript:
             return replace(arguments, system_instructions=None, tools=[], handoffs=[], prompt=None)
-        return arguments
+        return replace(arguments, tools=self._tools(request.deferral))
+
+    def _tools(self, deferral: DeferTools | None) -> list[agents.Tool]:
+        def with_description(tool: Any, description: str) -> Any:
+            return replace(tool, description=description)
+
+        return tools_to_send(self._arguments.tools, deferral, lambda tool: tool.name, with_description)
 
     def to_send(self, outgoing: Outgoing) -> Object:
         items = [item for message in self.messages_to_send(outgoing) for item in message]
-        return self._arguments.with_max_tokens(self.lowered_max_tokens(outgoing)) | {"input": items}
+        arguments = replace(self._arguments, input=items, tools=self._tools(outgoing.deferral))
+        return arguments.with_max_tokens(self.lowered_max_tokens(outgoing))
 
     def _settings(self) -> Settings:
         arguments, settings = self._arguments, self._arguments.model_settings
@@ -369,6 +395,7 @@ class _Call(FrameworkCall[list[Any]]):
         return Settings(
             system=arguments.system_instructions or "",
             tools=list(converted.tools),
+            needed_tools=[handoff.tool_name for handoff in arguments.handoffs],
             tool_choice="any" if choice == "required" else choice,
             response_schema=editable(Converter.get_response_format(arguments.output_schema)).get("format"),
             max_tokens=settings.max_tokens,

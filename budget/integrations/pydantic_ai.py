@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple, Self, cast
 
@@ -35,7 +36,7 @@ from budget.integrations.billed.pydantic_ai import Receipt, terms_asked
 from budget.integrations.credentials import credentials_of
 from budget.integrations.extras import needs
 from budget.integrations.translation import writers
-from budget.integrations.translation.calls import FrameworkCall
+from budget.integrations.translation.calls import FrameworkCall, tools_to_send
 from budget.integrations.translation.writers import LinkedMedia, Settings
 from budget.loop.door import Door
 from budget.loop.flows import run_async
@@ -43,10 +44,19 @@ from budget.loop.guarded_call import GuardedCall
 from budget.loop.model_call import Outgoing, Reply
 from budget.loop.options import OnStep, Options, Pin, ScopeSpec, StoreSpec, Summarize, Windows
 from budget.models.names import same_model
+from budget.policy.plan import DeferTools
 from budget.policy.summary_requests import SummaryRequest
 
 with needs("pydantic-ai"):
-    from pydantic_ai import ModelSettings, RetryModelRequest, RunContext, ToolDefinition, messages
+    from pydantic_ai import (
+        FunctionToolset,
+        ModelSettings,
+        RetryModelRequest,
+        RunContext,
+        Tool,
+        ToolDefinition,
+        messages,
+    )
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapModelRequestHandler
     from pydantic_ai.direct import model_request, model_request_stream
     from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
@@ -87,6 +97,7 @@ class BudgetCapability(AbstractCapability[Any]):
     """Keeps an agent's requests within its model's window. The keywords are those of `budget.wrap`."""
 
     _guarded: GuardedCall  # for the request in hand
+    _last_call: _Call | None  # which our tools answer from
 
     def __init__(
         self,
@@ -118,6 +129,15 @@ class BudgetCapability(AbstractCapability[Any]):
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")  # to see what other capabilities add
 
+    def get_toolset(self) -> FunctionToolset[Any] | None:
+        tools = [
+            Tool.from_schema(
+                partial(self._answer, tool.name), tool.name, tool.description, tool.schema, strict=False
+            )
+            for tool in self._door.options.tools_to_declare
+        ]
+        return FunctionToolset(tools, id="budget") if tools else None
+
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own = copy.copy(self)
         own._start_run()
@@ -138,6 +158,7 @@ class BudgetCapability(AbstractCapability[Any]):
         call = await to_thread.run_sync(
             _Call, ctx, request_context, self._model_to_fit(request_context.model)
         )
+        self._last_call = call
         outgoing = await run_async(self._guarded.prepare(call))
         try:
             call.check_limits()
@@ -181,12 +202,18 @@ class BudgetCapability(AbstractCapability[Any]):
             await run_async(self._guarded.recover(refusals.get(fitted, error)))
         raise RetryModelRequest from error
 
+    def _answer(self, name: str, /, **arguments: object) -> str:
+        if self._last_call is None:  # the run began with a call that an earlier one left unanswered
+            return "The run was interrupted. Call this again."
+        return self._last_call.answer(name, arguments, self._door.options)
+
     def _start_request(self) -> None:
         self._guarded = GuardedCall(self._door)
         self._receipt = Receipt(self._guarded.purse.overhear)
 
     def _start_run(self) -> None:
         self._start_request()
+        self._last_call = None
         self._too_small: list[str] = []  # the members of a FallbackModel that have refused a request
 
     def _model_to_fit(self, model: Model) -> Model:
@@ -292,7 +319,7 @@ class _Call(FrameworkCall[_Entry]):
     async def ask(self, request: SummaryRequest) -> Reply:
         history = _history_of(self.messages_to_ask(request))
         settings = self._settings_for(request)
-        parameters = None if request.is_transcript else _for_text(self._request.model_request_parameters)
+        parameters = None if request.is_transcript else _for_text(self._parameters(request.deferral))
         receipt = Receipt()
         model = receipt.watch(self._request.model, settings, parameters)
         if self._request.streaming:
@@ -333,7 +360,20 @@ class _Call(FrameworkCall[_Entry]):
     def to_send(self, outgoing: Outgoing) -> ModelRequestContext:
         history = _history_of(self.messages_to_send(outgoing))
         settings = self._with_max_tokens(self.lowered_max_tokens(outgoing))
-        return replace(self._request, messages=history, model_settings=settings)
+        parameters = self._parameters(outgoing.deferral)
+        return replace(
+            self._request, messages=history, model_settings=settings, model_request_parameters=parameters
+        )
+
+    def _parameters(self, deferral: DeferTools | None) -> ModelRequestParameters:
+        parameters = self._request.model_request_parameters
+        tools = tools_to_send(
+            parameters.function_tools,
+            deferral,
+            name_of=lambda tool: tool.name,
+            with_description=lambda tool, description: replace(tool, description=description),
+        )
+        return replace(parameters, function_tools=tools)
 
     def _with_max_tokens(self, tokens: int | None) -> ModelSettings:
         settings = self._request.model_settings or ModelSettings()
@@ -352,6 +392,7 @@ def _settings(
     return Settings(
         system="\n\n".join(part.content for part in instructions or ()),
         tools=[_tool(it, parameters.visibility_of(it.name)) for it in parameters.declared_tool_defs.values()],
+        needed_tools=[*(tool.name for tool in parameters.output_tools), *_chosen_tools(settings)],
         tool_choice="auto" if parameters.allow_text_output else "any",
         response_schema={"name": output.name, "description": output.description, "schema": output.json_schema}
         if output
@@ -362,6 +403,12 @@ def _settings(
         context_management=writers.MANAGED if settings.get("openai_conversation_id") else edits,
         cache_control={"ttl": "5m" if lifetime is True else lifetime} if lifetime else None,
     )
+
+
+def _chosen_tools(settings: Object) -> Sequence[str]:
+    choice = settings.get("tool_choice")
+    names = getattr(choice, "function_tools", choice)
+    return names if isinstance(names, list) else ()
 
 
 def _thinking(model: Model, settings: Object, parameters: ModelRequestParameters) -> Object | None:

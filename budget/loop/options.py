@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from budget.config import Config
+from budget.conversation.parts import Tool
 from budget.errors import ConfigError
 from budget.loop.flows import Flow, Job
 from budget.loop.money.scopes import Scope
 from budget.loop.stores import Store
 from budget.models.names import same_model
 from budget.policy.step import Step
+from budget.tools.declared import OUR_TOOLS
 
 Summarize: TypeAlias = Callable[[str], str | Awaitable[str]]
 OnStep: TypeAlias = Callable[[Step], object]
@@ -58,6 +60,12 @@ class Options:
         if isinstance(window, Mapping):
             window = _window_in(window, requested_model) or _window_in(window, self.model or "")
         return config if window is None else replace(config, context_window=window)
+
+    @property
+    def tools_to_declare(self) -> tuple[Tool, ...]:
+        """For a door that runs tools itself."""
+        is_wanted = self.config and (self.config.economize or self.config.max_tool_tokens)
+        return OUR_TOOLS if is_wanted else ()
 
     def present_scope(self) -> Flow[Scope | None]:
         """A function is called in the caller's own thread or task, where it knows whose request this is."""

@@ -43,7 +43,7 @@ def page_of(whole: WholeText, place: Place, cutter: Cutter, limit: Size) -> str:
     longest_heading = _page_heading(whole, place, Place(lines, len(whole.text)))
     room = limit.less(cutter.size(longest_heading + "\n"))
     rest = whole.text[start : start + _MOST_CHARACTERS_A_TOKEN * room.tokens + 1]
-    page = cutter.first(to_bytes(rest).decode(), room) or rest[:1]
+    page = _start_of(rest, cutter, room) or rest[:1]
     end = start + len(page)
     following = _place_of(end, whole.text) if end < len(whole.text) else None
     return f"{_page_heading(whole, place, following)}\n{page}"
@@ -57,7 +57,12 @@ def passages_matching(query: str, texts: Sequence[WholeText], cutter: Cutter, li
     if not best:
         return "Nothing matches that. Try other words."
     written = "\n\n".join(_with_heading(passages[number]) for number in best)
-    return cutter.first(to_bytes(written).decode(), limit)
+    return _start_of(written, cutter, limit)
+
+
+def _start_of(text: str, cutter: Cutter, room: Size) -> str:
+    text = to_bytes(text).decode()
+    return text if room.holds(cutter.size(text)) else cutter.first(text, room)
 
 
 def _page_heading(whole: WholeText, place: Place, following: Place | None) -> str:

@@ -10,7 +10,8 @@ _MOST_TERMS = 64
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: a run of letters in them may hold several words.
 _RUN_TOGETHER = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _LETTER_OF_A_RUN = re.compile(f"([{_RUN_TOGETHER}])")
-_TERM = re.compile(rf"([{_RUN_TOGETHER}]+)|[^\W{_RUN_TOGETHER}]+")
+_SEPARATORS = r"\s\x00-/:-@\[-^`{-\x7f"  # not \W, which would split a word at each of its marks
+_TERM = re.compile(rf"([{_RUN_TOGETHER}]+)|[^{_SEPARATORS}{_RUN_TOGETHER}]+")
 _CREATE = """
     CREATE VIRTUAL TABLE texts USING fts5(
         title, body, content='', tokenize="porter unicode61 categories 'L* N* M*'"

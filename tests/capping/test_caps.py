@@ -45,7 +45,8 @@ def test_the_marker_accounts_for_every_byte(text, options):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\u2028"])
 def test_a_line_end_that_makes_way_for_the_marker_counts_as_omitted(line_end):
     capped = budget.cap(f"one{line_end}two", max_lines=1)
-    assert capped.text == f"one[... {len(line_end.encode()) + 3} bytes omitted ...]"
+    lines = "lines 1-2" if "\n" in line_end else "line 1"
+    assert capped.text == f"one[... {len(line_end.encode()) + 3} bytes omitted in {lines} ...]"
 
 
 @given(st.binary(max_size=40), st.integers(1, 400), st.integers(1, 99), limits)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, Generic, TypeVar
@@ -12,13 +12,18 @@ from typing import Any, Generic, TypeVar
 from budget.conversation.digests import digest_of
 from budget.conversation.parts import Call, Data, Json, Media, Message, Object, Part, Reasoning, Role, Text
 from budget.formats import format_named
-from budget.formats.reading import read_item
+from budget.formats.reading import empty_reading, parse, read_item
 from budget.integrations.translation.writers import Settings, Writer
 from budget.loop.model_call import ModelCall, Outgoing
+from budget.loop.options import Options
+from budget.policy.plan import DeferTools
 from budget.policy.summary_requests import SummaryRequest
 from budget.policy.transcript import text_of
+from budget.tools.answering import answer
+from budget.tools.declared import FIND_TOOLS
 
 Own = TypeVar("Own")  # a message in the framework's own terms
+OwnTool = TypeVar("OwnTool")
 
 
 class FrameworkCall(ModelCall, Generic[Own]):
@@ -27,8 +32,11 @@ class FrameworkCall(ModelCall, Generic[Own]):
     System messages join the system prompt, as most providers have them do, so no summary replaces them.
     """
 
+    may_add_search = False  # the framework writes the real request
+
     def __init__(self, writer: Writer, history: Sequence[Own], settings: Settings) -> None:
         self.wire = format_named(writer.api)
+        self.needed_tools = frozenset([*settings.needed_tools, settings.forced_tool])
         self._writer = writer
         self._history = history
         self._messages = list(map(self.neutral, history))
@@ -80,6 +88,12 @@ class FrameworkCall(ModelCall, Generic[Own]):
     def digest(self, index: int) -> str:
         is_first = index == 0 or self._owners[index - 1] != self._owners[index]
         return digest_of(self._messages[self._owners[index]]) if is_first else ""
+
+    def answer(self, name: str, arguments: object, options: Options) -> str:
+        """Run one of our tools, on this request's history and tools."""
+        request = self.settings | {"model": options.model or self.model, self.wire.key: self.items}
+        parsed = parse(request, self.wire, empty_reading(self.wire))
+        return answer(name, arguments, parsed, options.config_for(self.model))
 
     def lowered_max_tokens(self, outgoing: Outgoing) -> int | None:
         tokens = self._writer.max_tokens(outgoing.request)
@@ -134,6 +148,25 @@ class FrameworkCall(ModelCall, Generic[Own]):
                 yield owner, self._history[owner]
             else:
                 yield owner, self.edited(owner, [self.items[origin] for origin in origins], items)
+
+
+def tools_to_send(
+    tools: Sequence[OwnTool],
+    deferral: DeferTools | None,
+    name_of: Callable[[OwnTool], object],
+    with_description: Callable[[OwnTool, str], OwnTool],
+) -> list[OwnTool]:
+    """Of a framework's own tools. It can still run those that are held back."""
+    if deferral is None:
+        return list(tools)
+    sent = []
+    for tool in tools:
+        name = name_of(tool)
+        if name == FIND_TOOLS.name and deferral.finder_description:
+            sent.append(with_description(tool, deferral.finder_description))
+        elif name not in deferral.dropped:
+            sent.append(tool)
+    return sent
 
 
 def _thoughts(messages: list[Message]) -> list[Part]:

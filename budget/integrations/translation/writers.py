@@ -33,6 +33,7 @@ class Settings:
 
     system: str = ""
     tools: list[Any] = field(default_factory=list)  # in any provider's shape
+    needed_tools: Sequence[str] = ()  # the names of those that end a run or hand it over
     tool_choice: str = "auto"  # or "any", "none", or a tool's name
     response_schema: Object | None = None  # with the keys "name" and "schema"
     max_tokens: int | None = None

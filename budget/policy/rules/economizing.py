@@ -21,7 +21,7 @@ from budget.policy.plan import Clear, Cut
 from budget.policy.rules.proposal import Proposal
 from budget.policy.view import View
 
-_PATIENCE = 20_000  # turns for each detail, over the text's tokens to the power below
+_PATIENCE = 13_000  # turns for each detail, over the text's tokens to the power below
 _SIZE_POWER = 1.5  # the longer a text is, the less of it is ever used
 _ARGUMENT_PATIENCE = 3  # times as much: a model goes back to what it wrote
 _LEAST_TURNS = 6
