@@ -1,4 +1,4 @@
-"""What `economize` takes off the bill of recorded conversations, and how often the agent would miss something.
+"""What `economize` takes off the bill of recorded conversations, and how often the agent misses something.
 
     python benchmarks/savings.py FOLDER
 
@@ -155,10 +155,10 @@ def main():
                 if policy == "unmanaged":
                     whole = bills
                 dearest = max(bill / unmanaged for bill, unmanaged in zip(bills, whole, strict=True))
-                print(
-                    f"| {model} | {policy} | {sum(bills):.2f} | {sum(bills) / sum(whole):.2f} | {dearest:.2f} "
-                    f"| {1 - sum(misses) / sum(turns):.1%} |"
-                )
+                share = sum(bills) / sum(whole)
+                informed = 1 - sum(misses) / sum(turns)
+                figures = f"{sum(bills):.2f} | {share:.2f} | {dearest:.2f} | {informed:.1%}"
+                print(f"| {model} | {policy} | {figures} |")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ _TOOL_LISTS = ("compactable_tools", "uncapped_tools")
 class Config:
     """When to compact, what to keep and how much of a tool's output to let in.
 
-    A size that is None follows the model's window, or is no limit; docs/guard.md has the table.
+    A size that is None follows the model's window, or is no limit; docs/settings.md has the table.
     """
 
     enabled: bool = True

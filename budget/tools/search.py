@@ -40,7 +40,7 @@ def best_matches(query: str, texts: Iterable[tuple[str, str]], most: int) -> lis
 def _terms_in(query: str) -> Sequence[str]:
     """Its words, and each pair of neighbouring letters in a script without spaces."""
     terms = []
-    for found in _TERM.finditer(query):
+    for found in _TERM.finditer(_valid(query)):
         if run := found[1]:
             terms += [" ".join(run[at : at + 2]) for at in range(max(len(run) - 1, 1))]
         else:
@@ -52,5 +52,9 @@ def _spaced(text: str) -> str:
     """So that each letter of a script without spaces is indexed as a word."""
     if text.isascii():
         return text
-    text = text.encode(errors="replace").decode()  # SQLite refuses a lone surrogate
-    return " ".join(_LETTER_OF_A_RUN.split(text))
+    return " ".join(_LETTER_OF_A_RUN.split(_valid(text)))
+
+
+def _valid(text: str) -> str:
+    """SQLite refuses half of a surrogate pair."""
+    return text.encode(errors="replace").decode()

@@ -151,3 +151,33 @@ def test_parallel_results_share_half_the_room_and_spill_once(tmp_path):
     assert capped[0].text == "short"
     assert 0.97 * half < sum(each.tokens for each in capped) <= half
     assert [path.read_text() for path in tmp_path.iterdir()] == [LOG] * 6
+
+
+def test_the_notice_names_exactly_the_lines_that_are_not_whole():
+    lines = [f"unit {number} done" for number in range(1, 2_001)]
+    for keep in ("both", "head", "tail"):
+        text = budget.cap("\n".join(lines), max_tokens=200, keep=keep).text
+        first, last = map(int, re.search(r"in lines (\d+)-(\d+)", text).groups())
+        assert [line for line in text.splitlines() if "omitted" not in line] == lines[: first - 1] + lines[
+            last:
+        ]
+
+
+@pytest.mark.parametrize(
+    "error",
+    ["kiln.c:41:9: error: 'glaze' undeclared", "FAILED tests/test_kiln.py::test_heat", "KeyError: 'glaze'"],
+)
+@pytest.mark.parametrize("chunk", [None, 7, 4_096])
+def test_an_error_in_the_middle_of_a_log_is_kept_however_it_arrives(error, chunk):
+    noise = "compiled with no errors\n" * 5_000
+    log = f"{noise}{error}\n{noise}"
+    output = (log[at : at + chunk] for at in range(0, len(log), chunk)) if chunk else log
+    capped = budget.cap(output, max_tokens=300, max_lines=20)
+    assert f"...]\n[line 5001] {error}\n" in capped.text
+    assert capped.tokens <= 300
+    assert len(capped.text.splitlines()) <= 20
+
+
+def test_a_repeated_error_does_not_crowd_out_another():
+    log = "".join(f"ERROR retry {number}\n" for number in range(5_000))
+    assert "fatal: disk full" in budget.cap(f"{log}fatal: disk full\n{log}", max_tokens=400).text

@@ -76,3 +76,9 @@ def test_a_spill_folder_is_relative_to_its_file(tmp_path):
 def test_a_comment_in_a_legacy_encoding_does_no_harm(tmp_path):
     (tmp_path / "a.toml").write_bytes("[compact]\nmax_failures = 5 # été àéèù¤\n".encode("cp1252"))
     assert load_config(tmp_path / "a.toml").max_failures == 5
+
+
+@pytest.mark.parametrize("key", ["tool_output_max_tokens", "tool_output_max_bytes", "tool_output_max_lines"])
+def test_a_cap_that_would_blank_every_result_is_refused(key):
+    with pytest.raises(budget.ConfigError, match=f"{key} must be a whole number, 1 or more"):
+        budget.Config(**{key: 0})
