@@ -9,7 +9,18 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 LAYERS = [
     *("errors", "log", "config", "conversation", "counting", "formats", "models", "billing", "capping"),
-    *("costs", "accounting", "upgrade", "tools", "policy", "loop", "integrations", "cli", "__main__"),
+    *(
+        "costs",
+        "accounting",
+        "upgrade",
+        "tools",
+        "policy",
+        "loop",
+        "integrations",
+        "proxy",
+        "cli",
+        "__main__",
+    ),
 ]
 NAMED_TUPLE_METHODS = {"_replace", "_asdict", "_make", "_fields"}
 NAMED_BY_PICKLES = {"_unpickled"}  # so it is part of the stored format

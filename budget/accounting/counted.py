@@ -25,6 +25,7 @@ class CountedMessage(NamedTuple):
     has_media: bool = False
     blocks: int = 1
     marks: tuple[Mark, ...] = ()
+    per_tool: Mapping[str, int] | None = None  # if it does nothing but declare tools
 
     @property
     def digest(self) -> str:

@@ -1,6 +1,7 @@
 """From neutral parts to running totals, counting only what has not been counted before."""
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from budget.billing.families.base import MESSAGES_IN_VIEW, Family
 from budget.conversation.counts import NO_TOKENS, TokenCount, ToolsCount
 from budget.conversation.digests import digest_of, digest_of_text
 from budget.conversation.markers import Blocks
-from budget.conversation.parts import Message, Setup, ToolSet
+from budget.conversation.parts import Message, Setup, ToolLoad, ToolSet, lasts
 from budget.costs.cache_rules import Section
 from budget.counting import Counter
 from budget.formats import FORMATS
@@ -118,8 +119,9 @@ class RequestCounter:
         has_media = bool(message.media)
         blocks = blocks_in(reading.mirrors[index])
         marks = self._marks(family, message, blocks, last.digest) if blocks.markers else ()
+        per_tool = _declared_in(message, family) if message.role == "system" else None
         return CountedMessage(
-            message, message.role, content, boundary_tokens, has_media, blocks.length, marks
+            message, message.role, content, boundary_tokens, has_media, blocks.length, marks, per_tool
         )
 
     def _remember(self, family: Family, rows: list[Row], request_length: int) -> None:
@@ -199,6 +201,14 @@ class RequestCounter:
         counted = _CountedTools(family, toolset, digest_of(written), family.tools(toolset))
         self._tool_sets.appendleft(counted)
         return counted
+
+
+def _declared_in(message: Message, family: Family) -> Mapping[str, int] | None:
+    """Codex sends its tools in an item of their own."""
+    tools = tuple(part.tool for part in message.parts if isinstance(part, ToolLoad) and part.tool)
+    if not tools or not all(map(lasts, message.parts)):
+        return None
+    return family.tools(ToolSet(tools)).per_tool
 
 
 def _skipped(family: Family, reading: Reading, before: CountedRequest | None) -> int:

@@ -82,12 +82,13 @@ class Snapshot:
         origin, totals = basis.origin, basis.totals
         overhead = totals.system + totals.tools + totals.unexplained
         notes = origin.notes + totals.setup.notes + totals.last.notes + totals.adjustment.notes
+        declared = sum(row.tokens for row in totals.last.declaring_rows())
         self._basis: Basis
         values = {
             "total": overhead + totals.conversation,
             "overhead": overhead,
-            "system": totals.system,
-            "tools": totals.tools,
+            "system": totals.system - declared,
+            "tools": totals.tools + declared,
             "unexplained": totals.unexplained,
             "conversation": totals.conversation,
             "margin": totals.margin(),
@@ -139,11 +140,13 @@ class Snapshot:
     @cached_property
     def per_tool(self) -> Mapping[str, int]:
         """Tokens by tool name. The preamble that they share is in none of them."""
-        counted = self._basis.totals.setup.tools
-        whole = counted.total.tokens or 1
-        return MappingProxyType(
-            {name: tokens * self.tools // whole for name, tokens in counted.per_tool.items()}
-        )
+        totals = self._basis.totals
+        counted = totals.setup.tools
+        sizes = _scaled(counted.per_tool, totals.tools, counted.total.tokens)
+        for row in totals.last.declaring_rows():
+            per_tool = row.message.per_tool or {}
+            sizes |= _scaled(per_tool, row.tokens, max(row.message.tokens, sum(per_tool.values())))
+        return MappingProxyType(sizes)
 
     @cached_property
     def cached(self) -> int:
@@ -165,6 +168,10 @@ class Snapshot:
         if (limits := self._basis.origin.limits) is None:
             raise unknown_window(self._model)
         return limits
+
+
+def _scaled(per_tool: Mapping[str, int], calibrated: int, counted: int) -> dict[str, int]:
+    return {name: tokens * calibrated // (counted or 1) for name, tokens in per_tool.items()}
 
 
 def basis_of(snapshot: Snapshot) -> Basis:

@@ -63,6 +63,7 @@ class Row:
     notes: tuple[str, ...] = ()
     blocks: int = 0
     last_marked: Row | None = None  # before this one
+    declaring: tuple[Row, ...] = ()  # those before this one that only declare tools
     lapsing: Lapsing = _NOTHING  # what the next user message takes off the conversation
     lapsing_system: Lapsing = _NOTHING  # what it, or the next result, takes off `system`
     last_user: int = -1
@@ -86,6 +87,7 @@ class Row:
         row.length = self.length + 1
         row.blocks = self.blocks + message.blocks
         row.last_marked = self if self.message.marks else self.last_marked
+        row.declaring = self.declaring_rows() if self.message.per_tool else self.declaring
         row.is_system = message.role == "system" or (message.role == "developer" and self.is_leading)
         row.is_leading = self.is_leading and row.is_system
         row.notes = self.notes
@@ -96,6 +98,9 @@ class Row:
         row._add_margin(calibration.rate, is_observed)
         row._follow_lapsing(calibration.rate)
         return row
+
+    def declaring_rows(self) -> tuple[Row, ...]:
+        return (*self.declaring, self) if self.message.per_tool else self.declaring
 
     def back_to(self, length: int) -> Row:
         row = self

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from budget.cli import bench, cap, count, overhead, replay, report
+from budget.cli import bench, cap, count, overhead, proxy, replay, report
 from budget.cli.screen import complain
 from budget.errors import BudgetError
 
@@ -23,6 +23,7 @@ _COMMANDS = {
     "cap": cap,
     "bench": bench,
     "replay": replay,
+    "proxy": proxy,
 }
 _OVER_BUDGET, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # a large log is millions of them, and none is garbage

@@ -87,7 +87,9 @@ def _decode(data: bytes, path: str) -> str:
 
 def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", metavar="FILE", help="a request as JSON, or a log of Claude Code, Codex or Gemini CLI"
+        "file",
+        metavar="FILE",
+        help="a request as JSON, or a log of budget proxy, Claude Code, Codex or Gemini CLI",
     )
     parser.add_argument("--model", metavar="M", help="the model, if not the one that the file names")
     parser.add_argument(

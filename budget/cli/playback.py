@@ -63,7 +63,9 @@ def play(ledger: Ledger, recording: Recording, summary_tokens: int) -> Iterator[
     """It ends where the guard stops. The history starts again wherever the recording's does."""
     guard = Guard(ledger)
     for context in recording.contexts:
-        player = _Player(guard, recording, context, summary_tokens)
+        player = _Player(
+            guard, recording._replace(settings=context.settings | recording.settings), context, summary_tokens
+        )
         for request in context.requests:
             yield (turn := player.play(request))
             if turn.action == "stop":
@@ -103,7 +105,7 @@ class _Player:
             usage = self._usage_after_rewrite(recorded, snapshot, is_new=action != "send")
         size = usage.input_tokens * recorded.size // max(recorded.usage.input_tokens, 1)  # it may be a sum
         self._guard.after_response(usage if size == usage.input_tokens else size)
-        overhead = min(self._recording.unlogged or snapshot.overhead, size)
+        overhead = min(self._overhead_of(snapshot), size)
         sent = replace(recorded, usage=usage)
         return Turn(action, overhead, size - overhead, reason or step.reason, recorded, sent, summaries)
 
@@ -112,7 +114,7 @@ class _Player:
         whole = self._unguarded.measure(settings | {key: self._context.messages[: recorded.length]}).total
         unlogged = min(unlogged, usage.input_tokens)
         size = unlogged + round((usage.input_tokens - unlogged) * basis_of(snapshot).totals.count / whole)
-        overhead = unlogged or snapshot.overhead
+        overhead = self._overhead_of(snapshot)
         reads = max(
             usage.cache_read_tokens - (usage.input_tokens - size), min(usage.cache_read_tokens, overhead)
         )
@@ -122,6 +124,10 @@ class _Player:
         fresh = min(usage.fresh_tokens, size - reads) if usage.cache_writes else size - reads
         writes = {next(iter(usage.cache_writes)): size - reads - fresh} if usage.cache_writes else {}
         return replace(usage, fresh_tokens=fresh, cache_read_tokens=reads, cache_writes=writes)
+
+    def _overhead_of(self, snapshot: Snapshot) -> int:
+        unlogged = self._recording.unlogged
+        return unlogged + snapshot.system + snapshot.tools if unlogged else snapshot.overhead
 
     def _side_ledger(self) -> Ledger:
         ledger = self._guard.ledger

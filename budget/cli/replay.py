@@ -11,7 +11,7 @@ from budget.accounting.ledger import Ledger, account_of
 from budget.cli import inputs
 from budget.cli.chart import Column, show_chart
 from budget.cli.logs import read_log_or_request
-from budget.cli.logs.counting import least_overhead, ledger_for
+from budget.cli.logs.counting import ledger_for, unlogged_tokens
 from budget.cli.logs.log import Log, Request, all_requests
 from budget.cli.logs.pricing import Pricer
 from budget.cli.playback import Recording, Turn, play, record
@@ -58,7 +58,7 @@ def _replay_log(log: Log, config: Config) -> dict[str, Any]:
         notes.append(
             f"the log has a request of {largest:,} tokens, so its window was larger: see --context-window"
         )
-    unlogged = least_overhead(ledger_for(log, log.main, config), log.main)
+    unlogged = unlogged_tokens(ledger_for(log, log.main, config), log.main)
     is_marked = any(request.usage.cache_writes for request in log.main.requests())
     settings = {"cache_control": {"type": "ephemeral", "ttl": _lifetime_in(log)}} if is_marked else {}
     recording = Recording(settings, format_named(log.api).key, log.main.contexts, unlogged)

@@ -77,7 +77,11 @@ def _report_log(log: Log, config: Config, as_json: bool) -> Snapshot:
     screen = Screen()
     screen.say(f"{log.program}, {ledger.model}: the last request was {snapshot.total:,} tokens", "bold")
     screen.say()
-    _show_parts(screen, snapshot, {"overhead": snapshot.overhead})
+    if log.has_settings:
+        _show_parts(screen, snapshot, {"system": snapshot.overhead - snapshot.tools, "tools": snapshot.tools})
+        _show_tools(screen, snapshot)
+    else:
+        _show_parts(screen, snapshot, {"overhead": snapshot.overhead})
     spend_report.show(screen, breakdown)
     screen.remarks([*_advice(ledger, snapshot), *(f"Note: {note}" for note in notes)])
     return snapshot
@@ -142,11 +146,7 @@ def show_request(screen: Screen, ledger: Ledger, snapshot: Snapshot) -> None:
     show_heading(screen, ledger, snapshot)
     screen.say()
     _show_parts(screen, snapshot, {"system": snapshot.system, "tools": snapshot.tools})
-    if snapshot.per_tool:
-        tools = heapq.nlargest(_LISTED, snapshot.per_tool.items(), key=lambda tool: tool[1])
-        screen.say()
-        heading = f"heaviest of {counted(len(snapshot.per_tool), 'tool')}"
-        screen.table(["tokens", heading], [tool[::-1] for tool in tools])
+    _show_tools(screen, snapshot)
     if snapshot.conversation:
         screen.say()
         heading = f"heaviest of {counted(basis_of(snapshot).totals.length, 'message')}"
@@ -157,6 +157,14 @@ def show_request(screen: Screen, ledger: Ledger, snapshot: Snapshot) -> None:
             f"A thousand such requests cost {dollars(1_000 * cost)} in input, with no cache reads."
         )
     screen.remarks([*remarks, *(f"Note: {note}" for note in snapshot.notes)])
+
+
+def _show_tools(screen: Screen, snapshot: Snapshot) -> None:
+    if snapshot.per_tool:
+        tools = heapq.nlargest(_LISTED, snapshot.per_tool.items(), key=lambda tool: tool[1])
+        screen.say()
+        heading = f"heaviest of {counted(len(snapshot.per_tool), 'tool')}"
+        screen.table(["tokens", heading], [tool[::-1] for tool in tools])
 
 
 def _show_parts(screen: Screen, snapshot: Snapshot, overhead: dict[str, int]) -> None:

@@ -22,6 +22,7 @@ from budget.loop.history import History
 from budget.loop.money.scopes import spill_folder
 from budget.loop.owners import Owner
 from budget.policy.plan import Cap, Plan
+from budget.policy.transcript import length_of
 from budget.tools.declared import RECALL, declares
 
 
@@ -96,6 +97,7 @@ class Capper:
         account: Account,
         owner: Owner,
         is_pinned: Callable[[int], object] | None,
+        sized_characters: int,
     ) -> None:
         """`request` has the tools that are sent."""
         self.history = history
@@ -104,6 +106,7 @@ class Capper:
         self._account = account
         self._owner = owner
         self._is_pinned = is_pinned
+        self._sized_characters = sized_characters
         self._config = account.subject.config
         self._usual_limits = cap_sizes(self._config, account.subject.limits(), None).each
         self.cutter = Cutter(
@@ -126,7 +129,8 @@ class Capper:
                 for_programs.update(call.id for call in messages[at].calls if call.caller)
                 for nth, result in enumerate(messages[at].results):
                     is_spared = (at, nth) in spared or (self._is_pinned and self._is_pinned(at))
-                    if result.call_id not in for_programs and not is_spared:
+                    is_sized = self._sized_characters and length_of(result) <= self._sized_characters
+                    if result.call_id not in for_programs and not is_spared and not is_sized:
                         places.append(_Place(at, nth))
             if places:
                 yield places
@@ -134,7 +138,8 @@ class Capper:
     def name_of(self, place: _Place) -> str:
         """It covers the settings, so a cap that was made under others is not found."""
         settings = (*self._usual_limits, str(self._config.spill_dir), self.cutter.gives_ref)
-        return digest_of((self._name_in_version_1(place), *settings))
+        content = self.history.messages[place.at].digest  # a prefix may stand for a result that was masked
+        return digest_of((self._name_in_version_1(place), content, *settings))
 
     def stored(self, places: list[_Place], *, is_first_look: bool) -> list[_Record | None]:
         records = self._owner.records.get("cap", list(map(self.name_of, places)))

@@ -59,8 +59,8 @@ class Conversation:
     def follow(self, history: History) -> None:
         """Go on to a later request, and forget what was made from messages that it lacks."""
         same = history.shared_length(self.history)
+        self.caps.forget_from(min(same, history.first_new_result(self.history)))
         self.history = history
-        self.caps.forget_from(same)
         if self.summary and same < self.summary.seen:
             self.summary = None
 

@@ -167,14 +167,15 @@ class GuardedCall:
             self._is_new_conversation = False
             note_new_conversation(owner, conversation.history, step.snapshot, compactor.written)
         draft = details_of(step).view.draft
-        return Outgoing(step.request, draft.sent.origins, draft.plan.deferral)
+        return Outgoing(step.request, draft.sent.origins, step.snapshot, draft.plan.deferral)
 
     def _first_step(self, call: ModelCall, owner: Owner) -> tuple[Conversation, Step]:
         conversation = self._hold(call, owner)
         self._call = call
         self._reply_id = ""
         check_pins(conversation, self._door.options.pin, self._pinned_in(call))
-        self.purse.open(owner, call, conversation.history, conversation.machine.account.subject.counter)
+        self.purse.open(owner, conversation.machine.account.subject.counter)
+        self.purse.find_conversation(call, conversation.history)
         return conversation, self._next_step(call, conversation)
 
     def _hold(self, call: ModelCall, owner: Owner) -> Conversation:
@@ -202,7 +203,9 @@ class GuardedCall:
             may_add_search=call.may_add_search,
         )
         request = machine.with_tools_held(given)
-        capper = Capper(request, history, machine.account, conversation.owner, given.is_pinned)
+        capper = Capper(
+            request, history, machine.account, conversation.owner, given.is_pinned, call.sized_characters
+        )
         for edit, capped in conversation.caps.catch_up(capper, conversation.stored_plan()):
             self._unsent.append(edit)
             self._unannounced.append(capped)

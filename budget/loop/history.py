@@ -13,6 +13,8 @@ from __future__ import annotations
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress, count
+from operator import is_not
 
 from budget.conversation.digests import digest_of, digest_of_text
 from budget.conversation.parts import Json, Message
@@ -112,6 +114,12 @@ class History:
     def shared_length(self, other: History) -> int:
         lengths = range(1, min(len(self.prefixes), len(other.prefixes)))
         return bisect_left(lengths, True, key=lambda length: self.prefixes[length] != other.prefixes[length])
+
+    def first_new_result(self, other: History) -> int:
+        """Where a result first differs, which a prefix does not show if the door has kept its digest."""
+        differences = compress(count(), map(is_not, other.messages, self.messages))
+        changed = (at for at in differences if self.messages[at].results != other.messages[at].results)
+        return next(changed, self.length)
 
     def length_of(self, prefix: str) -> int | None:
         return self._lengths.get(prefix)

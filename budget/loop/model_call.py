@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from budget.accounting.snapshot import Snapshot
 from budget.conversation.parts import Object
 from budget.conversation.usage import Outcome
 from budget.formats.base import Format
@@ -26,6 +27,7 @@ class ModelCall(ABC):
     credentials: Sequence[str]  # these two say whose it is
     end_users: Sequence[str]
     needed_tools: frozenset[str] = frozenset()  # that are never held back
+    sized_characters = 0  # a result of up to this many has been sized by the caller, and is not capped
     may_add_search = True  # the provider's own, for tools that are held back
 
     @abstractmethod
@@ -50,7 +52,8 @@ class ModelCall(ABC):
 class Outgoing(NamedTuple):
     request: Object
     origins: list[int | None]  # for each of its items, the index in the caller's history; None for a new one
-    deferral: DeferTools | None = None
+    snapshot: Snapshot
+    deferral: DeferTools | None
 
 
 class Reply(NamedTuple):

@@ -14,6 +14,7 @@ class Host(NamedTuple):
     name: str = ""
     aliases: Sequence[str] = ()  # its names in litellm and the frameworks, with dashes for underscores
     addresses: Sequence[str] = ()  # domains, each with its subdomains; `*` stands for any text
+    url: str = ""  # what the proxy forwards to, for its name
     port: int = 0  # a server's default one
     makes: str = ""  # a pattern for the start of its own models' canonical names
     ids: str = ""  # a pattern for the models' names that only this host uses

@@ -55,6 +55,11 @@ def text_of(part: Part) -> str:
     return ""
 
 
+def length_of(result: Result) -> int:
+    """In characters."""
+    return sum(len(text_of(part)) for part in result.content)
+
+
 def _entries(message: Message) -> Iterator[str]:
     for result in message.results:
         yield entry("Tool error" if result.is_error else "Tool result", _joined(result.content))

@@ -9,12 +9,12 @@ from types import ModuleType
 from typing import Any
 
 from budget.cli import inputs
-from budget.cli.logs import claude_code, codex, gemini_cli
+from budget.cli.logs import claude_code, codex, gemini_cli, proxy
 from budget.cli.logs.lines import lines_in, read_bytes, record_in, records_in
 from budget.cli.logs.log import Log, Record
 from budget.cli.screen import counted
 
-_READERS = (claude_code, codex, gemini_cli)
+_READERS = (proxy, claude_code, codex, gemini_cli)
 _LINES_TRIED = 1_000  # a log may open with many records that any program could have written
 
 

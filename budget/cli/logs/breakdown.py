@@ -23,6 +23,7 @@ from budget.costs.spending import Spent
 
 OVERHEAD, PROMPTS, REPLIES, OUTPUT = "overhead", "prompts", "replies", "output"
 SIDE_CALLS = "side_calls"
+_PARTS_BY_ROLE = {"assistant": REPLIES, "system": OVERHEAD}
 _MEDIA_CHARACTERS = 4_000  # a picture takes about as many tokens as this much text
 
 
@@ -108,7 +109,7 @@ def _add_messages(found: Breakdown, contexts: list[CountedContext], overhead: in
             owners[id(answer.result)] = owners[id(answer.call)] = uses[call.id].share
         shares = _message_shares(counted, overhead, pricer)
         for message, share, parts in zip(counted.messages, shares, fractions, strict=True):
-            rest = found.by_part[REPLIES if message.role == "assistant" else PROMPTS]
+            rest = found.by_part[_PARTS_BY_ROLE.get(message.role, PROMPTS)]
             for part, fraction in parts.items():
                 owners.get(part, rest).add(share, fraction)
 

@@ -24,6 +24,7 @@ class Request:
     length: int  # how many messages of its context it sent
     effort: str = ""  # how much it was asked to think, in the program's own terms
     own_tokens: int = 0  # where the usage is a sum over several calls that the server made
+    host: str = ""  # where the log says who served it
 
     @property
     def size(self) -> int:
@@ -38,6 +39,7 @@ class Context:
     messages: list[Any] = field(default_factory=list)  # as the provider takes them
     kept: int = 0  # how many of the first messages were carried over from the one before
     requests: list[Request] = field(default_factory=list)
+    settings: Record = field(default_factory=dict)  # the rest of its last request, where the log has that
 
 
 @dataclass
@@ -69,6 +71,7 @@ class Log:
     side_calls: list[Request] = field(default_factory=list)  # the program's own, such as for summaries
     copied_requests: int = 0  # in the history that a fork began with, and so paid for in another log
     own_usd: float | None = None  # the program's own tally, where the log gives it
+    has_settings: bool = False  # and so the system prompt and the tools
 
     def requests(self) -> list[Request]:
         return [*all_requests([self.main, *self.sub_agents]), *self.side_calls]

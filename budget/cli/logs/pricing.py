@@ -21,8 +21,8 @@ class Cost(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def listing_of(model: str) -> Listing:
-    return Listing.of(identify(model))
+def listing_of(model: str, host: str = "") -> Listing:
+    return Listing.of(identify(model, host or None))
 
 
 class Pricer:
@@ -34,7 +34,7 @@ class Pricer:
 
     def _cost_of(self, request: Request) -> Cost | None:
         usage = request.usage
-        whole = Part(listing_of(request.model), usage, 1)
+        whole = Part(listing_of(request.model, request.host), usage, 1)
         if (own_rates := self._rates_of(whole, request)) is None:
             return None
         input_usd = output_usd = read_usd = 0.0

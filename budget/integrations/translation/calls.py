@@ -107,7 +107,9 @@ class FrameworkCall(ModelCall, Generic[Own]):
     def messages_to_ask(self, request: SummaryRequest) -> list[Own]:
         if request.is_transcript:
             return [self.new_message("user", request.prompt)]
-        return self._with_system_messages(Outgoing(request.body, request.origins))[0]
+        return self._with_system_messages(
+            Outgoing(request.body, request.origins, request.snapshot, request.deferral)
+        )[0]
 
     def _with_system_messages(self, outgoing: Outgoing) -> tuple[list[Own], list[Own]]:
         """Also gives those that come after all the others."""

@@ -24,28 +24,31 @@ class Meter:
         self.is_complete = False  # the response was read to its end
         self.sent = sent
         self._counter = counter
-        self._outcome = Outcome()
+        self.outcome = Outcome()
         self._delivered: list[str] = []  # text, thinking and arguments
 
     @property
     def has_evidence(self) -> bool:
         """Whether the model is known to have worked."""
-        return bool(self._outcome.usage or self._delivered)
+        return bool(self.outcome.usage or self._delivered)
 
     def see(self, reply: Reply) -> None:
-        self._outcome = self._outcome.updated(reply.outcome)
+        self.outcome = self.outcome.updated(reply.outcome)
         self._delivered += [piece.text for piece in reply.pieces]
         self.has_begun = reply.error is None
 
     def amounts(self) -> dict[str, int]:
         """For a tally."""
-        usage = self._usage()
-        priced = Spending().plus(usage, self.listing, self.sent.time).priced(self.sent.origin.prices)
-        return amounts_of(usage, priced.spent().usd)
+        usage = self.usage()
+        return amounts_of(usage, self.usd_of(usage))
 
-    def _usage(self) -> Usage:
+    def usd_of(self, usage: Usage) -> float | None:
+        priced = Spending().plus(usage, self.listing, self.sent.time).priced(self.sent.origin.prices)
+        return priced.spent().usd
+
+    def usage(self) -> Usage:
         """What no usage has given is worked out from the request, and from what was delivered."""
-        usage = self._outcome.usage or Usage()
+        usage = self.outcome.usage or Usage()
         if usage.input_tokens:
             usage = corrected(usage, self.sent.totals)
         else:  # nothing shows that the cache was read

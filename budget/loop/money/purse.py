@@ -67,12 +67,15 @@ class Purse:
         self._attempt: _Attempt | None = None
         self._most_added_limit: int | None = None
 
-    def open(self, owner: Owner, call: ModelCall, history: History, counter: Counter) -> None:
+    def open(self, owner: Owner, counter: Counter) -> None:
         self._owner = owner
         self._counter = counter
         self._is_open = owner.scope is not None or self._conversation_limit_usd is not None
+
+    def find_conversation(self, call: ModelCall, history: History) -> None:
+        """For its own limit, if there is one."""
         if self._conversation_limit_usd is not None and self._lines is None:
-            self._lines = Lines(owner, call, history, self._conversation_limit_usd)
+            self._lines = Lines(self._owner, call, history, self._conversation_limit_usd)
 
     def reserve(self, snapshot: Snapshot, body: Object, *, is_summary: bool) -> Flow[int | None]:
         """Gives a lower limit on the output, if the money buys no more. Raises if it buys too little."""

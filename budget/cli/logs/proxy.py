@@ -1,0 +1,107 @@
+"""The log of `budget proxy`, which `budget/proxy/log_format.py` describes. It holds whole requests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from budget.accounting.states import read_state
+from budget.cli import inputs
+from budget.cli.logs.log import Agent, Context, Log, Record, Request, Restart
+from budget.cli.screen import counted
+from budget.conversation.usage import Usage
+from budget.proxy import log_format
+
+PROGRAM = "budget proxy"
+_TOOL_KEYS = ("tools", "functions")
+
+
+class _Call(NamedTuple):
+    logged: log_format.LoggedRequest
+    request: Request
+    settings: Record
+    messages: list[Any]
+    follows_summary: bool
+
+    @property
+    def has_tools(self) -> bool:
+        declared = (
+            item.get("type") == "additional_tools" for item in self.messages[:4] if isinstance(item, dict)
+        )
+        return any(map(self.settings.get, _TOOL_KEYS)) or any(declared)
+
+
+def owns(record: Record) -> bool:
+    return record.get("format") == log_format.NAME
+
+
+def read(records: Iterable[Record], path: Path | None, notes: list[str]) -> Log:
+    calls = list(_calls_in(records))
+    if not calls:
+        return Log(PROGRAM, "", notes=notes)
+    # Summaries, titles and the like are paid for, but are no part of the conversation.
+    turns = [call for call in calls if not call.logged["is_for_summary"]] or calls
+    turns = [call for call in turns if call.has_tools] or turns
+    first = turns[0].logged
+    turns = [call for call in turns if call.logged["api"] == first["api"]]
+    agents: dict[str, Agent] = {"": Agent([])}
+    contexts: dict[int, Context] = {}  # by thread
+    for call in turns:
+        agent = agents.setdefault(call.logged["sub_agent"], Agent([]))
+        contexts[call.logged["thread"]] = _add(call, agent, contexts.get(call.logged["thread"]))
+
+    main, *sub_agents = agents.values()
+    log = Log(PROGRAM, first["api"], main, sub_agents, first["window"], notes, has_settings=True)
+    in_turns = {call.request for call in turns}
+    log.side_calls = [call.request for call in calls if call.request not in in_turns]
+    if estimated := sum(call.logged["is_estimated"] for call in calls):
+        notes.append(
+            f"the provider gave no usage for {counted(estimated, 'request')}, so theirs is estimated"
+        )
+    return log
+
+
+def _calls_in(records: Iterable[Record]) -> Iterator[_Call]:
+    values = {}
+    summarising: set[str] = set()  # the sub-agents whose last request was for a summary
+    last_messages: dict[int, list[Any]] = {}  # by thread
+    for record in records:
+        if owns(record) and record["version"] != log_format.VERSION:
+            raise inputs.InputError(f"this log is of version {record['version']!r}, from a later release")
+        if "value" in record:
+            values[record["id"]] = record["value"]
+        elif logged := record.get("request"):
+            messages = last_messages.get(logged["thread"], [])[: logged["kept"]]
+            messages += [values[number] for number in logged["added"]]
+            last_messages[logged["thread"]] = messages
+            usage = read_state("usage", Usage, logged["usage"])
+            request = Request(
+                logged["model"],
+                logged["time"],
+                usage,
+                len(messages),
+                own_tokens=logged["own_tokens"],
+                host=logged["host"],
+            )
+            settings = {key: values[number] for key, number in logged["settings"].items() if key != "model"}
+            yield _Call(logged, request, settings, messages, logged["sub_agent"] in summarising)
+            summarising.discard(logged["sub_agent"])
+            if logged["is_for_summary"]:
+                summarising.add(logged["sub_agent"])
+
+
+def _add(call: _Call, agent: Agent, context: Context | None) -> Context:
+    """To its thread's context if it only adds to that, and else to a new one."""
+    if context is None:
+        cause: Restart = "compaction" if call.follows_summary else "rewind"
+        context = Context(cause if agent.contexts else "")
+        agent.contexts.append(context)
+    elif call.messages[: len(context.messages)] != context.messages:
+        kept = min(len(context.messages), len(call.messages))
+        context = Context("compaction" if call.follows_summary else "clearing", kept=kept)
+        agent.contexts.append(context)
+    context.messages = call.messages
+    context.settings = call.settings
+    context.requests.append(call.request)
+    return context
