@@ -64,6 +64,10 @@ class Request:
 
     @property
     def tools(self):
+        if declared := [
+            item for item in self.body.get("input", ()) if "tools" in item and isinstance(item, dict)
+        ]:
+            return declared[0]["tools"]  # as Codex sends them
         return self.body.get("tools") or self.body.get("toolConfig", {}).get("tools") or []
 
     @property
@@ -176,7 +180,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         path, provider = unquote(self.path.partition("?")[0]), self.server.provider
-        [(api, match)] = [(api, match) for api in PATHS if (match := re.search(PATHS[api], path))]
+        found = [(api, match) for api in PATHS if (match := re.search(PATHS[api], path))]
+        if not found:
+            self.send_error(404)
+            return
+        [(api, match)] = found
         given = match.groupdict() or body
         status, answer = provider.answer(
             Request(api, body, READERS[api](body), given["model"], bool(given.get("stream")))
@@ -265,7 +273,7 @@ def _read_responses(body):
             items.append(Item("call", entry["arguments"], entry["call_id"], entry["name"]))
         elif entry.get("type") == "function_call_output":
             items.append(_item("result", entry["output"], entry["call_id"]))
-        elif "role" in entry:
+        elif "content" in entry and "role" in entry:
             items.append(_item(entry["role"], entry["content"]))
     return items
 

@@ -100,7 +100,7 @@ class _Compactions:
 
     def see(self, request: Sighting, summary: _OwnSummary | None) -> str | None:
         snapshot = request.snapshot
-        if summary:
+        if summary and self._requests_since:
             before = max(self._conversation_tokens, summary.conversation_tokens)
             has_gained = before - snapshot.conversation >= _LEAST_GAIN * (snapshot.overhead + before)
             if has_gained or self._requests_since > _STRAIGHT_AFTER:

@@ -11,6 +11,7 @@ _TRIGGER = "compaction_trigger"  # an item of Responses
 _SUMMARY = re.compile(r"summar|compaction|state_snapshot", re.IGNORECASE)
 _OF_THE_HISTORY = re.compile(r"conversation|history|context|session|so far|state_snapshot", re.IGNORECASE)
 _CHARACTERS_READ = 2_000  # at each end of a text, between which may stand a whole transcript
+_OPENING_CHARACTERS = 200
 
 
 def asks_for_summary(setup: Setup, messages: Sequence[Message]) -> bool:
@@ -32,4 +33,5 @@ def _speaks_of_a_summary(message: Message) -> bool:
     texts = [part.text for part in message.parts if isinstance(part, Text)]
     text = texts[-1] if texts else ""
     ends = text[:_CHARACTERS_READ] + text[-_CHARACTERS_READ:]
-    return bool(_SUMMARY.search(ends) and _OF_THE_HISTORY.search(ends))
+    is_for_title = "title" in text[:_OPENING_CHARACTERS].lower()
+    return bool(_SUMMARY.search(ends) and _OF_THE_HISTORY.search(ends)) and not is_for_title

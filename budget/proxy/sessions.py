@@ -12,7 +12,6 @@ from __future__ import annotations
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cache
 from hashlib import sha256
 from typing import NamedTuple
@@ -27,10 +26,9 @@ from budget.loop.door import Door
 from budget.loop.owners import digest_of_names
 from budget.policy.loops import LoopWatch, Sighting
 from budget.policy.own_summaries import asks_for_summary
-from budget.policy.transcript import text_of
 from budget.proxy.agents import Sender, marks_a_compaction, sender_of
 from budget.proxy.calls import ProxyCall
-from budget.proxy.threads import Thread
+from budget.proxy.threads import Thread, texts_of
 
 _MOST_BYTES = 128 << 20  # of the bodies that the threads were last sent
 _LEAST_SESSION_BYTES = 256 << 10
@@ -159,15 +157,9 @@ def _watched(call: ProxyCall, session: Session, thread: Thread, request: Sightin
 
 
 def _quoted_by(reading: Reading, sessions: list[Session]) -> Session | None:
-    text = "\n".join(_texts_in(reading)) if sessions else ""
+    said = (message for message in reading.messages if message.role not in ("system", "developer"))
+    text = "\n".join(text for message in said for text in texts_of(message))
     for session in sessions:
         if any(quote in text for thread in session.threads[:2] for quote in thread.quotes()):
             return session
     return None
-
-
-def _texts_in(reading: Reading) -> Iterator[str]:
-    for message in reading.messages:
-        if message.role not in ("system", "developer"):
-            yield from map(text_of, message.parts)
-            yield from (text_of(part) for result in message.results for part in result.content)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from budget.accounting.account import Account
 from budget.conversation.parts import Message, Result
@@ -66,16 +66,20 @@ class Thread:
         self.first_digests = digests
 
     def quotes(self) -> list[str]:
-        """What a request for its summary, or the one after, would hold of it and a stranger's would not."""
-        latest = [
-            part for message in self.messages[-2:] for result in message.results for part in result.content
-        ]
-        replies = [
-            part for message in self.messages[-2:] if message.role == "assistant" for part in message.parts
-        ]
-        texts = ["".join(self.reply), *map(text_of, latest), *map(text_of, replies)]
-        lines = (max(text.splitlines(), key=len, default="").strip() for text in texts)
-        return [line[:_QUOTE_CHARACTERS] for line in lines if len(line) >= _QUOTE_CHARACTERS]
+        """What a request for its summary, or the one after, would hold of it and a stranger's would not.
+
+        The first has its oldest messages, and the second its latest, or else the summary.
+        """
+        said = [message for message in self.messages if message.role == "assistant" or message.results]
+        texts = ["".join(self.reply), *(text for each in said[:4] + said[-2:] for text in texts_of(each))]
+        lines = [max(text.splitlines(), key=len, default="") for text in texts]
+        starts = (text.strip()[:_QUOTE_CHARACTERS] for text in texts + lines)
+        return [start for start in starts if len(start) == _QUOTE_CHARACTERS]
+
+
+def texts_of(message: Message) -> Iterator[str]:
+    yield from map(text_of, message.parts)
+    yield from (text_of(part) for result in message.results for part in result.content)
 
 
 def _is_masked(old: Message, new: Message) -> bool:

@@ -83,7 +83,7 @@ def last_snapshot(log: Log, config: Config) -> tuple[Ledger, Snapshot]:
     basis = basis_of(ledger.measure(request_of(ledger, context, context.requests[-1].length)))
 
     totals, rate = basis.totals, min(room / max(basis.totals.total, 1), 1)
-    if rate * (1 + _ESTIMATE_ERROR) < 1:
+    if rate * (1 + _ESTIMATE_ERROR) < 1 and not log.has_settings:
         notes.append(
             "the log holds more than the last request sent, so its messages are scaled down to the bill"
         )
