@@ -93,8 +93,6 @@ class Proxy:
                 self._journal.say(f"{self.upstream.url.host} broke off its response: {error}")
             else:
                 await self._refuse(caller, RefusedError(502, message))
-        else:
-            await caller.end()
 
     async def _forward(self, caller: Caller, raw: bytes) -> None:
         endpoint = self._endpoint_of(caller)
@@ -126,6 +124,7 @@ class Proxy:
             else:
                 exchanges.append(Exchange(call, turn, call.body, turn.snapshot))
                 await relay_measured(self.upstream, exchanges[0], self._door.owner_of(call, None))
+            await call.caller.end()
         finally:
             with anyio.CancelScope(shield=True):
                 await self._in_order(self._record, exchanges)
@@ -134,7 +133,10 @@ class Proxy:
         return model_endpoint(caller.method, self.upstream.path_for(caller).decode("latin-1"))
 
     async def _measured(self, caller: Caller, endpoint: Endpoint, raw: bytes) -> tuple[ProxyCall, Turn]:
-        call = await to_thread.run_sync(self._read, caller, endpoint, raw)
+        call = ProxyCall(caller, endpoint, raw, str(self.upstream.url))
+        target = self._door.target_of(call)
+        if not self._door.is_loaded(target):  # that may take long, and only this model's requests should wait
+            await to_thread.run_sync(self._door.load, target, time.monotonic() - _SECONDS_BETWEEN_LOADS)
         turn = await self._in_order(self._enter, call)
         if limit_of(turn.snapshot) is None:
             advice = "Give it --context-window, and `prices` in --config."
@@ -142,14 +144,6 @@ class Proxy:
                 call.model, f"{call.model} is not known, so it is only estimated. {advice}"
             )
         return call, turn
-
-    def _read(self, caller: Caller, endpoint: Endpoint, raw: bytes) -> ProxyCall:
-        """A vocabulary may take long to load, and only the requests that need it should wait."""
-        call = ProxyCall(caller, endpoint, raw, str(self.upstream.url))
-        target = self._door.target_of(call)
-        if not self._door.is_loaded(target):
-            self._door.load(target, asked_at=time.monotonic() - _SECONDS_BETWEEN_LOADS)
-        return call
 
     def _enter(self, call: ProxyCall) -> Turn:
         turn = self._sessions.enter(call)

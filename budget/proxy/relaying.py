@@ -30,6 +30,7 @@ async def relay_unread(upstream: Upstream, caller: Caller, raw: bytes) -> None:
         await caller.start(response.status_code, passed_on(response.headers.raw))
         async for chunk in response.aiter_raw():
             await caller.write(chunk)
+    await caller.end()
 
 
 async def relay_measured(upstream: Upstream, exchange: Exchange, owner: Owner) -> None:

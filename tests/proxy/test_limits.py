@@ -78,9 +78,9 @@ def test_what_cannot_be_priced_is_refused_under_a_limit(each_session, more, caus
 @pytest.mark.parametrize("flags", [[], ["--manage"]])
 def test_two_workers_on_one_store_keep_one_limit(tmp_path, flags):
     flags = [*flags, "--max-spend-usd", 0.11, "--store", tmp_path / "budget.db"]
-    with Loopback() as server, proxy(server.url, *flags) as one, proxy(server.url, *flags) as two:
-        with ThreadPoolExecutor(12) as threads:
-            replies = list(threads.map(lambda n: post([one, two][n % 2], ask(f"{n}"), key=f"{n}"), range(12)))
+    threads = ThreadPoolExecutor(12)
+    with Loopback() as server, proxy(server.url, *flags) as one, proxy(server.url, *flags) as two, threads:
+        replies = list(threads.map(lambda n: post([one, two][n % 2], ask(f"{n}"), key=f"{n}"), range(12)))
     assert sum(reply.is_success for reply in replies) == len(server.requests) == 4
 
 

@@ -102,12 +102,13 @@ def test_the_agents_own_request_for_a_summary_is_left_unless_it_cannot_fit(manag
 
 def test_a_summary_holds_when_the_agent_masks_old_results_and_a_masked_one_is_sent_masked(managed):
     server, running = managed
-    for pages in range(14, 20):
+    ask("chat", running, reading("chat", 14, "Mask."))
+    for pages in range(15, 20):
         history = reading("chat", pages, "Mask.")
-        for result in history[2 : 2 * (pages - 13) : 2] + history[-3:-2]:
+        for result in history[2 : 2 * (pages - 13) : 2] + history[28:-1:2]:
             result["content"] = "[Old tool result content cleared]"
-        ask("chat", running, history if pages > 14 else reading("chat", pages, "Mask."))
-        assert pages == 14 or server.requests[-1].body["messages"][-3] == history[-3]
+        ask("chat", running, history)
+        assert server.requests[-1].body["messages"][-3] == history[-3]
     assert len(summaries(server)) == 1
 
 
@@ -170,7 +171,7 @@ def test_the_log_has_each_message_once_and_no_credential_and_adds_up(tmp_path):
     )
     report = command("report", log)
     assert report["spent"]["input_tokens"] == sum(request.tokens for request in server.requests)
-    assert report["tools"] > report["per_tool"]["read"] > 250 > report["system"]
+    assert report["tools"] > report["per_tool"]["read"] > 200 > report["system"]
     assert command("replay", log, "--context-window", "4000")["compactions"] >= 1
 
 
