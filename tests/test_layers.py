@@ -8,7 +8,18 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 LAYERS = [
-    *("errors", "log", "config", "conversation", "counting", "formats", "models", "billing", "capping"),
+    *(
+        "errors",
+        "log",
+        "text_files",
+        "config",
+        "conversation",
+        "counting",
+        "formats",
+        "models",
+        "billing",
+        "capping",
+    ),
     *(
         "costs",
         "accounting",

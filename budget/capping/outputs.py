@@ -14,12 +14,14 @@ from typing import IO, Any, TypeAlias
 
 from budget.capping.lines import LineIndex
 from budget.errors import BudgetWarning, ConfigError
+from budget.text_files import detect_encoding
 
 Chunk: TypeAlias = str | bytes | bytearray | memoryview
 Output: TypeAlias = Chunk | IO[bytes] | Iterable[Chunk] | Sequence[Any]
 Folder: TypeAlias = str | os.PathLike[str] | None
 
 _READ_BYTES = 1 << 20
+_MARK_BYTES = 4
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
@@ -146,13 +148,14 @@ def _chunks(output: object) -> Iterable[Chunk]:
 
 def _in_utf8(chunks: Iterable[Chunk]) -> Iterator[bytes]:
     """Bytes are taken for UTF-8, unless they open with the mark of UTF-16, as PowerShell writes them."""
-    rest, start = map(to_bytes, chunks), b""
-    for chunk in rest:
-        if len(start := start + chunk) >= len(codecs.BOM_UTF16):
-            break
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return map(str.encode, codecs.iterdecode(chain([start], rest), "utf-16", "replace"))
-    return chain([start], rest)
+    rest = map(to_bytes, chunks)
+    start = b""
+    while len(start) < _MARK_BYTES and (chunk := next(rest, None)) is not None:
+        start += chunk
+    whole = chain([start], rest)
+    if detect_encoding(start) == "utf-16":
+        return map(str.encode, codecs.iterdecode(whole, "utf-16", "replace"))
+    return whole
 
 
 def to_bytes(chunk: object) -> bytes:

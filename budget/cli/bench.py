@@ -70,7 +70,7 @@ def _reference(spec: str) -> Counter | None:
     """The library that the engine stands in for, where one is installed."""
     vocabulary = spec if names_counter(spec) else identify(spec).vocabulary or ""
     if vocabulary in ENCODINGS:
-        return TiktokenCounter(_encoding(ENCODINGS[vocabulary]))
+        return TiktokenCounter(_encoding(ENCODINGS[vocabulary])) if find_spec("tiktoken") else None
     if vocabulary in CLAUDE_VOCABULARIES or vocabulary.startswith("ctok:"):
         return CtokCounter("{}.{}".format(*version_of(vocabulary)))
     path = _file_of(vocabulary)

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from budget.cli import inputs
 from budget.cli.folders import files_under
 from budget.cli.screen import complain, plain, print_json, progress
-from budget.config.files import is_binary
 from budget.models.counters import counter
+from budget.text_files import is_binary
 
 _SAMPLE_BYTES = 8_000  # as far as git looks
 

@@ -5,16 +5,19 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import IO, Any
 
+from budget import text_files
 from budget.cli.screen import complain
-from budget.config import Config, files
+from budget.config import Config
 from budget.config.loading import load_config
 from budget.errors import BudgetError, RequestError
+from budget.formats.mirror import MAX_DEPTH
 from budget.formats.reading import split
 
 _MAX_FILE_BYTES = 128 << 20
@@ -49,7 +52,7 @@ def opened(path: str) -> Iterator[IO[bytes]]:
 def read_bytes(path: str, max_bytes: int | None = None) -> bytes:
     with opened(path) as file:
         try:
-            return files.read_bytes(file, max_bytes or _MAX_FILE_BYTES)
+            return text_files.read_bytes(file, max_bytes or _MAX_FILE_BYTES)
         except ValueError as error:
             raise InputError(f"{display_name(path)}: {error}") from error
 
@@ -58,8 +61,20 @@ def read_text(path: str) -> str:
     return _decode(read_bytes(path), path)
 
 
-def read_json(path: str) -> Any:
-    return parse_json(read_bytes(path), path)
+def read_json_with_comments(path: str) -> Any:
+    """As editors keep their settings, which may also have trailing commas."""
+    import pyjson5
+
+    text = read_text(path)
+    try:
+        return pyjson5.decode(text, maxdepth=MAX_DEPTH)
+    except pyjson5.Json5NestingTooDeep:
+        raise InputError(f"{display_name(path)}: nested too deeply") from None
+    except pyjson5.Json5Exception as error:
+        near = re.search(r"near (\d+)", str(error))
+        line = text.count("\n", 0, int(near[1]) if near else len(text)) + 1
+        cause = f"not JSON, at line {line:,}" if text.strip() else "is empty"
+        raise InputError(f"{display_name(path)}: {cause}") from error
 
 
 def parse_json(data: bytes, path: str) -> Any:
@@ -70,19 +85,17 @@ def parse_json(data: bytes, path: str) -> Any:
         raise InputError(f"{display_name(path)}: nested too deeply") from None
     except ValueError as error:
         cause = f"not JSON: {error}" if text.strip() else "is empty"
-        if str(error).startswith("Extra data"):
-            cause += "; of files with many records, only a coding agent's log is read, by report and replay"
         raise InputError(f"{display_name(path)}: {cause}") from error
 
 
 def _decode(data: bytes, path: str) -> str:
     try:
-        text, encoding = files.decode(data)
+        decoded = text_files.decode(data)
     except ValueError as error:
         raise InputError(f"{display_name(path)}: {error}") from error
-    if encoding == files.LEGACY_ENCODING:
+    if decoded.is_guess:
         complain(f"warning: {display_name(path)}: not UTF-8, so it was read as Windows-1252")
-    return text
+    return decoded.text
 
 
 def add_request_arguments(parser: argparse.ArgumentParser) -> None:

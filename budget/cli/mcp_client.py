@@ -52,7 +52,7 @@ async def _ask(server: Server, log: TextIO, refusals: list[str]) -> list[dict[st
 
 
 async def _transport(server: Server, log: TextIO, refusals: list[str], stack: AsyncExitStack) -> Any:
-    import httpx2  # the SDK's own HTTP library
+    import httpx2
     import mcp
     from mcp.client.sse import sse_client
     from mcp.client.streamable_http import streamable_http_client

@@ -10,15 +10,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote
 
-from budget.cli.inputs import InputError
+from budget.cli.inputs import InputError, read_text
+from budget.cli.mcp_secrets import HIDDEN, shown_command, shown_url
 
-_TABLES = ("mcpServers", "servers")  # Claude's, Cursor's and Gemini CLI's; VS Code's
+# Claude's, Cursor's and Gemini CLI's; VS Code's; opencode's, and that of VS Code's own settings.
+_TABLES = ("mcpServers", "servers", "mcp")
 _URL_KEYS = ("url", "httpUrl", "serverUrl")
-_VARIABLE = re.compile(r"\$\{(?:env:)?([^}:]+|input:[^}]+)(?::-([^}]*))?\}")
-_IN_URL = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<==)[^&\s]+")  # a user and password, or a parameter's value
-_SECRET_FLAG = re.compile(r"-?-?[\w-]*(?:key|token|secret|password|auth|header)[\w-]*(?=$|=)", re.IGNORECASE)
+_VARIABLE = re.compile(r"(?:\$\{(?:env:)?|\{env:)([^}:]+|input:[^}]+)(?::-([^}]*))?\}")
+_FILE = re.compile(r"\{file:([^}]+)\}")  # opencode's
+_BETWEEN_WORDS = re.compile(r"[\s/?#&=:@,;'\"]+")
 _LONG_SECRET = 8  # one of this length is hidden even inside a longer word
-_HIDDEN = "***"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Server:
     url: str = ""
     is_sse: bool = False
     folder: str | None = None
+    settings_folder: str = ""  # of its file
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     variables: tuple[str, ...] = field(default=(), repr=False)  # the values that were filled in
@@ -36,15 +38,18 @@ class Server:
         given = [*(f"env {name}" for name in self.env), *(f"header {name}" for name in self.headers)]
         hidden = " ".join([*self.env.values(), *self.headers.values()])
         given += dict.fromkeys(f"your ${found[1]}" for found in _VARIABLE.finditer(hidden))
-        target = self.url or shlex.join(map(self.without_secrets, self.command))
-        return self.without_secrets(target) + (f" (with {', '.join(given)})" if given else "")
+        return " ".join(self._harmless_words()) + (f" (with {', '.join(given)})" if given else "")
 
     def without_secrets(self, text: str) -> str:
-        values = [*self.env.values(), *self.headers.values(), *self.variables, *self._secrets_in_line()]
-        words = {word for value in values if not _VARIABLE.fullmatch(value) for word in value.split()}
+        """For a server's own words, which may quote whatever it was given."""
+        given = [*self.env.values(), *self.headers.values(), *self.variables]
+        words = {word for value in given if not _VARIABLE.fullmatch(value) for word in value.split()}
+        line = " ".join([self.url, *self.command])
+        harmless = _BETWEEN_WORDS.split(" ".join(self._harmless_words()))
+        words |= set(_BETWEEN_WORDS.split(f"{line} {unquote(line)}")) - {"", *harmless}
         for word in sorted(words, key=len, reverse=True):
             pattern = re.escape(word) if len(word) >= _LONG_SECRET else rf"(?<![\w.]){re.escape(word)}(?!\w)"
-            text = re.sub(pattern, _HIDDEN, text)
+            text = re.sub(pattern, HIDDEN, text)
         return text
 
     def filled_in(self) -> Server:
@@ -58,7 +63,12 @@ class Server:
             values.append(value or "")
             return values[-1]
 
+        def content_of(found: re.Match[str]) -> str:
+            values.append(read_text(os.path.join(self.settings_folder, os.path.expanduser(found[1]))).strip())
+            return values[-1]
+
         def fill(text: str) -> str:
+            text = _FILE.sub(content_of, text)
             return _VARIABLE.sub(value_of, text.replace("${workspaceFolder}", os.getcwd()))
 
         env, headers = (
@@ -70,16 +80,8 @@ class Server:
             self, command=command, url=url, folder=folder, env=env, headers=headers, variables=tuple(values)
         )
 
-    def _secrets_in_line(self) -> list[str]:
-        secrets = [
-            found for word in (self.url, *self.command) if "://" in word for found in _IN_URL.findall(word)
-        ]
-        for word, following in zip(self.command[1:], (*self.command[2:], ""), strict=False):
-            if _SECRET_FLAG.match(word) and "=" in word:
-                secrets.append(word.partition("=")[2])
-            elif _SECRET_FLAG.match(word) and word.startswith("-") and not following.startswith("-"):
-                secrets.append(following)
-        return [*secrets, *map(unquote, secrets)]
+    def _harmless_words(self) -> list[str]:
+        return [shown_url(self.url)] if self.url else list(shown_command(self.command))
 
 
 def server_named(target: str) -> Server:
@@ -97,6 +99,8 @@ def servers_in(saved: Any, path: str) -> list[Server] | None:
     if not isinstance(saved, dict):
         return None
     table = next((saved[key] for key in _TABLES if key in saved), None)
+    if isinstance(table, dict) and "servers" in table and not _is_server(table["servers"]):
+        table = table["servers"]
     if table is None and not (saved and all(map(_is_server, (table := saved).values()))):
         return None
     if not isinstance(table, dict):
@@ -104,7 +108,7 @@ def servers_in(saved: Any, path: str) -> list[Server] | None:
     return [
         _read(name, entry, path)
         for name, entry in table.items()
-        if not (isinstance(entry, dict) and entry.get("disabled") is True)
+        if not (isinstance(entry, dict) and (entry.get("disabled") is True or entry.get("enabled") is False))
     ]
 
 
@@ -115,6 +119,7 @@ def _is_server(entry: object) -> bool:
 def _read(name: str, entry: Any, path: str) -> Server:
     if not _is_server(entry):
         raise InputError(f"{path}: the server {name} has no command and no url")
+    entry = {"env": entry.get("environment")} | entry  # opencode's name for it
     for key, kind, word in (
         ("args", list, "a list"),
         ("env", dict, "an object"),
@@ -126,12 +131,18 @@ def _read(name: str, entry: Any, path: str) -> Server:
         {key: str(value) for key, value in (entry.get(kind) or {}).items()} for kind in ("env", "headers")
     )
     if url := next((str(entry[key]) for key in _URL_KEYS if entry.get(key)), ""):
-        is_sse = entry["type"] == "sse" if "type" in entry else _looks_like_sse(url)
-        return Server(name, url=url, is_sse=is_sse, env=env, headers=headers)
+        is_sse = entry["type"] == "sse" if entry.get("type") in ("sse", "http") else _looks_like_sse(url)
+        return Server(
+            name, url=url, is_sse=is_sse, settings_folder=os.path.dirname(path), env=env, headers=headers
+        )
     # An .mcp.json lies in the project's root, which is where its servers are started.
     root = os.path.dirname(path) if os.path.basename(path) == ".mcp.json" else ""
-    command = tuple(map(str, [entry["command"], *(entry.get("args") or ())]))
-    return Server(name, command, folder=str(entry.get("cwd") or root) or None, env=env, headers=headers)
+    program = entry["command"] if isinstance(entry["command"], list) else [entry["command"]]
+    command = tuple(map(str, [*program, *(entry.get("args") or ())]))
+    folder = str(entry.get("cwd") or root) or None
+    return Server(
+        name, command, folder=folder, settings_folder=os.path.dirname(path), env=env, headers=headers
+    )
 
 
 def _looks_like_sse(url: str) -> bool:

@@ -48,7 +48,9 @@ def run(arguments: argparse.Namespace) -> bool:
     tools, servers = _read_files(arguments.files)
     if servers and not arguments.start:
         _list_servers(servers, as_json=arguments.json)
-        raise inputs.InputError("no server was started or contacted: if you trust them all, pass --start")
+        raise inputs.InputError(
+            "no server was started or contacted: read the file, and if you trust them all, pass --start"
+        )
     system = inputs.read_text(arguments.system).replace("\r\n", "\n") if arguments.system else None
     ledger = Ledger(arguments.model, config=inputs.config_for(arguments))
     served, failures = _ask([*servers, *map(server_named, arguments.mcp)])
@@ -70,7 +72,7 @@ def run(arguments: argparse.Namespace) -> bool:
 def _read_files(paths: list[str]) -> tuple[list[Any], list[Server]]:
     tools, servers = [], []
     for path in paths:
-        saved, name = inputs.read_json(path), inputs.display_name(path)
+        saved, name = inputs.read_json_with_comments(path), inputs.display_name(path)
         if (named := servers_in(saved, name)) is not None:
             if not named:
                 raise inputs.InputError(f"{name}: names no server that is enabled")
@@ -99,7 +101,7 @@ def _list_servers(servers: list[Server], *, as_json: bool) -> None:
         return
     screen = Screen()
     for server in servers:
-        screen.say(f"{server.name}: {server.shown()}")  # whole, however long: it is there to be checked
+        screen.say(f"{server.name}: {server.shown()}")
 
 
 def _ask(servers: list[Server]) -> tuple[list[Any], list[str]]:

@@ -11,9 +11,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from budget.config.files import read_text
 from budget.config.settings import Config
 from budget.errors import BudgetWarning, ConfigError
+from budget.text_files import decode, read_bytes
 
 _MAX_FILE_BYTES = 1 << 20
 # Keys of `.aionrs.toml` that configure what this library does not do.
@@ -36,7 +36,7 @@ def load_config(*paths: str | os.PathLike[str], **overrides: Any) -> Config:
 def _read_table(path: Path) -> Mapping[str, Any]:
     try:
         with path.open("rb") as file:
-            table = tomllib.loads(read_text(file, _MAX_FILE_BYTES)).get("compact", {})
+            table = tomllib.loads(decode(read_bytes(file, _MAX_FILE_BYTES)).text).get("compact", {})
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:

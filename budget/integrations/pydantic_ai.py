@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self, cast
 
 from anyio import to_thread
 
-from budget.billing.media.files import is_text
+from budget.billing.media.files import is_text, read_text
 from budget.config import Config
 from budget.conversation.parts import (
     Call,
@@ -510,8 +510,8 @@ def _part(content: object) -> Part | None:
             return Text(content) if content else None
         case messages.TextContent():
             return _part(content.content)
-        case messages.BinaryContent() if is_text(content.media_type):
-            return _part(content.data.decode(errors="replace"))
+        case messages.BinaryContent() if is_text(content.media_type) and (read := read_text(content.data)):
+            return _part(read.text)
         case messages.BinaryContent():
             return Media(_kind(content.media_type), content.data, content.media_type, detail)
         case messages.ImageUrl() | messages.AudioUrl() | messages.VideoUrl() | messages.DocumentUrl():

@@ -6,9 +6,10 @@ Everything here can be had again from the store, or worked out again, so any of 
 from __future__ import annotations
 
 import threading
-from collections import OrderedDict
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary, WeakSet
+
+from cachetools import Cache, LRUCache
 
 from budget.loop.records import Storage, key_prefix
 from budget.loop.stores import Store
@@ -31,56 +32,64 @@ class Live(Protocol):
     def size(self) -> int: ...
 
 
+class _Conversations(LRUCache[str, Any]):
+    """By id. Each counts for a least size, which bounds their number too."""
+
+    def __init__(self) -> None:
+        super().__init__(MOST_BYTES, lambda each: max(each.size, MOST_BYTES // MOST_CONVERSATIONS))
+
+    def latest_first(self) -> list[Any]:
+        """Without renewing any."""
+        return [Cache.__getitem__(self, key) for key in reversed(list(self))]
+
+    def keep(self, conversation: Live) -> list[Any]:
+        """Returns those that had to make room."""
+        self.pop(conversation.id, None)
+        size = self.getsizeof(conversation)
+        if size > self.maxsize:
+            return [conversation]
+        dropped = []
+        while self.currsize + size > self.maxsize:
+            dropped.append(self.popitem()[1])
+        self[conversation.id] = conversation
+        return dropped
+
+
 class Memory:
     """For one store."""
 
     def __init__(self, store: Store) -> None:
         self.storage = Storage(store)
         self.summarising: dict[tuple[str, str], object] = {}  # by owner and prefix: the call that is at it
-        self.new_conversations: OrderedDict[str, Any] = OrderedDict()  # for `openings.py`
+        self.new_conversations = LRUCache[str, Any](MOST_CONVERSATIONS)  # for `openings.py`
         self.has_warned_of_opening = False
         self.times_forgotten: dict[str, int] = {}  # by scope, as last seen in the store
-        self._live: OrderedDict[str, tuple[Any, int]] = OrderedDict()  # by id, each with its bytes
-        self._bytes = 0
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
+        self._live = _Conversations()
         with _registry_lock:
             _every_memory.add(self)
 
     def conversation(self, conversation_id: str) -> Any:
-        with self._lock:
-            return self._live.get(conversation_id, (None, 0))[0]
+        with self.lock:
+            return self._live.get(conversation_id)
 
     def conversations_of(self, owner: str) -> list[Any]:
         """The latest first."""
-        with self._lock:
-            return [each for each, _ in reversed(self._live.values()) if each.owner_key == owner]
+        with self.lock:
+            return [each for each in self._live.latest_first() if each.owner_key == owner]
 
     def keep(self, conversation: Live) -> list[Any]:
         """Returns those that had to make room."""
-        size = conversation.size
-        dropped = []
-        with self._lock:
-            self._remove(conversation.id)
-            self._live[conversation.id] = conversation, size
-            self._bytes += size
-            if size > MOST_BYTES:  # it would push out every other, and then go too
-                self._live.move_to_end(conversation.id, last=False)
-            while self._bytes > MOST_BYTES or len(self._live) > MOST_CONVERSATIONS:
-                dropped.append(self._remove(next(iter(self._live))))
-        return dropped
+        with self.lock:
+            return self._live.keep(conversation)
 
     def forget(self, owner: str) -> None:
         """Drop all that is kept here for a scope and its children."""
         self.storage.local.delete(key_prefix(owner))
-        with self._lock:
-            for conversation, _ in list(self._live.values()):
+        with self.lock:
+            for conversation in self._live.latest_first():
                 if conversation.owner_key.startswith(owner):
-                    self._remove(conversation.id)
-
-    def _remove(self, conversation_id: str) -> Any:
-        conversation, size = self._live.pop(conversation_id, (None, 0))
-        self._bytes -= size
-        return conversation
+                    del self._live[conversation.id]
 
 
 class Memories:
@@ -89,16 +98,14 @@ class Memories:
     def __init__(self) -> None:
         self.own_store = MemoryStore()
         self.loaded_models: set[tuple[str, str | None]] = set()
-        self._by_store: dict[int, Memory] = {}
+        self._by_store = LRUCache[int, Memory](_MOST_STORES)
         self._lock = threading.Lock()
 
     def of(self, store: Store) -> Memory:
         with self._lock:
-            memory = self._by_store.pop(id(store), None) or Memory(store)
-            self._by_store[id(store)] = memory
-            if len(self._by_store) > _MOST_STORES:
-                del self._by_store[next(iter(self._by_store))]
-        return memory
+            if id(store) not in self._by_store:
+                self._by_store[id(store)] = Memory(store)
+            return self._by_store[id(store)]
 
 
 def memories_of(client: object) -> Memories:

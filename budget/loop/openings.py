@@ -6,7 +6,6 @@ Each such request is a new conversation, which shares no cache, summary or spend
 from __future__ import annotations
 
 import warnings
-from contextlib import suppress
 from typing import NamedTuple
 
 from budget.accounting.snapshot import Snapshot
@@ -17,7 +16,6 @@ from budget.loop.owners import Owner
 
 _ENDING = 3  # the messages by which a history is known again, whatever its opening
 _LOOK_BACK = 32  # how many messages a turn may add
-_MOST_REMEMBERED = 256
 _CHANGES_IN_A_ROW = 2
 _LEAST_TOKENS = 1_024  # no cache would have served less
 
@@ -34,12 +32,10 @@ def note_new_conversation(owner: Owner, history: History, sent: Snapshot, summar
         return
     opening = history.prefixes[history.opening]
     lengths = range(max(history.length - _LOOK_BACK, _ENDING), history.length)
-    earlier = (memory.new_conversations.get(_ending(owner, history, length)) for length in lengths)
-    changes = max((seen.changes + 1 for seen in earlier if seen and seen.opening != opening), default=0)
-    memory.new_conversations[_ending(owner, history, history.length)] = _Seen(opening, changes)
-    if len(memory.new_conversations) > _MOST_REMEMBERED:
-        with suppress(KeyError):
-            memory.new_conversations.popitem(last=False)
+    with memory.lock:
+        earlier = (memory.new_conversations.get(_ending(owner, history, length)) for length in lengths)
+        changes = max((seen.changes + 1 for seen in earlier if seen and seen.opening != opening), default=0)
+        memory.new_conversations[_ending(owner, history, history.length)] = _Seen(opening, changes)
     if changes >= _CHANGES_IN_A_ROW and (summaries or sent.total >= _LEAST_TOKENS):
         memory.has_warned_of_opening = True
         warnings.warn(_message(sent, summaries), BudgetWarning, stacklevel=1)

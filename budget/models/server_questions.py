@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Mapping
 
-import httpx
+import httpx2
 
 from budget.conversation.parts import Json, Object
 from budget.errors import ConfigError
@@ -21,8 +21,8 @@ _NUM_CTX = re.compile(r"^num_ctx\s+([1-9][0-9]{0,8}(\.[0-9]+)?(e\+0[0-9])?)$", r
 
 def describe(base_url: str, model: str | None, api_key: str | None) -> Object:
     try:
-        url = httpx.URL(base_url if "://" in base_url else f"http://{base_url}")
-    except httpx.InvalidURL as error:
+        url = httpx2.URL(base_url if "://" in base_url else f"http://{base_url}")
+    except httpx2.InvalidURL as error:
         raise ConfigError(f"base_url is not a URL: {error}") from error
     if url.scheme not in ("http", "https") or not url.host:
         raise ConfigError("base_url must be an http or https address, such as http://localhost:8080/v1")
@@ -32,7 +32,7 @@ def describe(base_url: str, model: str | None, api_key: str | None) -> Object:
         raise ConfigError("api_key must be a str that a header can hold, with no line end in it")
     root = url.copy_with(path=_API_PATH.sub("", url.path) + "/", query=None, fragment=None)
     headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
-    with httpx.Client(base_url=root, headers=headers, timeout=_SECONDS) as client:
+    with httpx2.Client(base_url=root, headers=headers, timeout=_SECONDS) as client:
         server = _Server(client)
         if description := _llama_cpp(server, model) or _vllm(server, model) or _ollama(server, model):
             return description
@@ -43,7 +43,7 @@ def describe(base_url: str, model: str | None, api_key: str | None) -> Object:
 
 
 class _Server:
-    def __init__(self, client: httpx.Client) -> None:
+    def __init__(self, client: httpx2.Client) -> None:
         self._client = client
         self._deadline = time.monotonic() + _SECONDS
         self.address = str(client.base_url.copy_with(userinfo=b"")).rstrip("/")
@@ -53,9 +53,9 @@ class _Server:
         try:
             with self._client.stream("POST" if body else "GET", path, json=body, params=query) as response:
                 answer = self._read(response)
-        except httpx.TimeoutException as error:
+        except httpx2.TimeoutException as error:
             raise ConfigError(f"{self.address} did not answer within {_SECONDS} seconds") from error
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise ConfigError(f"cannot reach {self.address}: {error}") from error
         if response.status_code in (401, 403):
             raise ConfigError(f"{self.address} refuses access ({response.status_code}); pass its api_key")
@@ -65,12 +65,12 @@ class _Server:
             raise ConfigError(f"{self.address} is not ready: {response.status_code} {reason!r}")
         return answer if response.is_success else {}
 
-    def _read(self, response: httpx.Response) -> Object:
+    def _read(self, response: httpx2.Response) -> Object:
         content = bytearray()
         for chunk in response.iter_bytes():
             content += chunk
             if time.monotonic() > self._deadline:
-                raise httpx.ReadTimeout("the answer comes too slowly")
+                raise httpx2.ReadTimeout("the answer comes too slowly")
             if len(content) > _MAX_ANSWER_BYTES:
                 return {}
         try:

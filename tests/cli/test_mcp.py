@@ -11,6 +11,8 @@ from cli import mcp_example
 from mcp.server import MCPServer
 from starlette.responses import Response
 
+from budget.cli.mcp_config import server_named, servers_in
+
 SECRET = "s3cr3t-t0ken-value"
 EXAMPLE = {"command": sys.executable, "args": [mcp_example.__file__]}
 OVERHEAD = "overhead", "--model", "gpt-4o"
@@ -69,7 +71,7 @@ def test_a_file_is_only_listed_and_without_its_secrets(run, wrap, flags):
     assert (done.code, Path("ran").exists()) == (2, False)
     assert "--start" in done.err
     assert all(
-        shown in done.out for shown in ("open(", "env TOKEN", f"{host}/mcp", "header X-Key, your $HOME")
+        shown in done.out for shown in ("-c ***", "env TOKEN", f"{host}/mcp", "header X-Key, your $HOME")
     )
     assert not any(hidden in done.out + done.err for hidden in (SECRET, "hunter", "\x1b"))
 
@@ -120,3 +122,53 @@ def test_failures_are_named_without_secrets_beside_what_answered(run, url):
 )
 def test_a_malformed_file(run, config, complaint):
     assert complaint in run(*OVERHEAD, config).err
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("https://mcp.example.com/api/hunter2/mcp?key=hunter2", "https://mcp.example.com/api/***/mcp?***"),
+        (
+            "npx -y mcp-remote https://a.example/hunter2/sse -H 'X-Mine: hunter2'",
+            "npx -y mcp-remote https://a.example/***/sse -H ***",
+        ),
+        (
+            "docker run -i --rm -e KEY=hunter2 ghcr.io/a/b hunter2",
+            "docker run -i --rm -e KEY=*** ghcr.io/a/b ***",
+        ),
+        ("uvx pg-server postgres://me:hunter2@db:5432/shop", "uvx pg-server postgres://***@db:5432/***"),
+        (
+            "server hunter2 --pin=hunter2 -phunter2 ${KEY} ${KEY:-hunter2}",
+            "server *** --pin=*** *** ${KEY} ***",
+        ),
+    ],
+)
+def test_a_listing_shows_only_what_is_known_to_be_harmless(line, shown):
+    server = server_named(line)
+    assert server.shown() == shown
+    assert server.without_secrets("refused hunter2") == "refused ***"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '// Mine.\n{"inputs": [], "servers": {/* a */ "a": {"command": "npx", "args": ["-y", "pears",],},},}',
+        '{"editor.tabSize": 2, "mcp": {"servers": {"a": {"command": "npx", "args": ["-y", "pears"]}}}}',
+        """{"$schema": "https://opencode.ai/config.json", "mcp": {
+            "a": {"type": "local", "command": ["npx", "-y", "pears"], "environment": {}},  // on
+            "b": {"type": "remote", "url": "https://example.com", "enabled": false},
+        }}""",
+    ],
+    ids=["VS Code", "VS Code's settings", "opencode"],
+)
+def test_settings_are_read_as_their_programs_keep_them(run, tmp_path, text):
+    (tmp_path / "settings.jsonc").write_text(text)
+    assert run(*OVERHEAD, tmp_path / "settings.jsonc").out == "a: npx -y pears\n"
+
+
+def test_opencodes_variables_and_files_are_filled_in(tmp_path, monkeypatch):
+    monkeypatch.setenv("PEARS", "3")
+    (tmp_path / "key").write_text("hunter2\n")
+    entry = {"command": ["count", "{env:PEARS}"], "environment": {"KEY": "{file:./key}"}}
+    [server] = servers_in({"mcp": {"a": entry}}, str(tmp_path / "opencode.json"))
+    assert (server.filled_in().command, server.filled_in().env) == (("count", "3"), {"KEY": "hunter2"})

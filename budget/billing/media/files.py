@@ -9,8 +9,8 @@ import binascii
 import io
 import re
 from contextlib import suppress
-from typing import NamedTuple
 
+from budget import text_files
 from budget.billing.media.libraries import using
 
 Size = tuple[int, int]
@@ -22,11 +22,6 @@ _IMAGE_READERS = tuple(f"PIL.{name}ImagePlugin" for name in ("Png", "Jpeg", "Gif
 _PNG, _PNG_HEADER_BYTES, _PNG_PIXELS = b"\x89PNG", 33, b"\0\0\0\0IDAT"
 _WAV_HEADER_BYTES = 44
 _LEAST_BYTES_A_SECOND = 16  # even of silence; a header that claims more seconds than this allows is wrong
-
-
-class Decoded(NamedTuple):
-    text: str
-    is_guess: bool  # neither UTF-8 nor marked, so it may be in any of the older encodings
 
 
 def decode(data: bytes | str) -> bytes:
@@ -68,15 +63,9 @@ def is_text(mime: str) -> bool:
     return mime.startswith("text/") or mime.partition(";")[0].endswith(("json", "xml"))
 
 
-def read_text(file: bytes) -> Decoded | None:
-    with suppress(UnicodeDecodeError):
-        if b"\0" not in file:  # UTF-16 without its mark, and most binary files, have some
-            return Decoded(file.decode("utf-8-sig"), is_guess=False)
-    with using("charset_normalizer"):
-        from charset_normalizer import from_bytes
-
-        if match := from_bytes(file).best():
-            return Decoded(str(match), is_guess=not match.bom)
+def read_text(file: bytes) -> text_files.Decoded | None:
+    with suppress(ValueError):
+        return None if text_files.is_binary(file) else text_files.decode(file)
     return None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +16,9 @@ from budget.cli.screen import counted
 
 _READERS = (proxy, claude_code, codex, gemini_cli)
 _LINES_TRIED = 1_000  # a log may open with many records that any program could have written
+_KEYS_OF_A_SESSION = {"type", "info", "session", "sessionId", "session_id", "timestamp", "cwd"}
+_KEYS_OF_A_REQUEST = {"model", "modelId", "tools", "input", "contents"}
+_USE_THE_PROXY = "Any agent gets a log that can be read when it runs behind `budget proxy --log DIR`"
 
 
 def read_log_or_request(path: str, model: str | None = None) -> Any:
@@ -24,14 +27,40 @@ def read_log_or_request(path: str, model: str | None = None) -> Any:
     `model` replaces those that a log names.
     """
     data, notes = read_bytes(path), list[str]()
-    first_lines = islice(lines_in(data), _LINES_TRIED)
-    if reader := _reader_of(record_in(line) for line in first_lines if line.rstrip().endswith("}")):
+    if reader := _reader_of(_first_records(data)):
         return _read(reader, records_in(data, inputs.display_name(path), notes), path, model, notes)
+    if _has_lines_of_json(data, path):
+        raise _not_a_log(path)
     saved = inputs.parse_json(data, path)
     records = saved if isinstance(saved, list) else [saved]
     if reader := _reader_of(records[:_LINES_TRIED]):
         return _read(reader, records, path, model, notes)
-    return saved["request"] if isinstance(saved, dict) and isinstance(saved.get("request"), dict) else saved
+    if not isinstance(saved, dict):
+        return saved
+    if isinstance(saved.get("request"), dict):
+        return saved["request"]
+    if saved.keys() & _KEYS_OF_A_SESSION and not saved.keys() & _KEYS_OF_A_REQUEST:
+        raise _not_a_log(path)
+    return saved
+
+
+def _first_records(data: bytes) -> Iterator[Record | None]:
+    return (record_in(line) for line in islice(lines_in(data), _LINES_TRIED) if line.rstrip().endswith("}"))
+
+
+def _has_lines_of_json(data: bytes, path: str) -> bool:
+    """Or is a file for them that has none yet."""
+    lines = list(islice((line for line in lines_in(data) if not line.isspace()), 2))
+    if not lines:
+        return path.endswith(".jsonl")
+    return len(lines) == 2 and record_in(lines[0]) is not None
+
+
+def _not_a_log(path: str) -> inputs.InputError:
+    return inputs.InputError(
+        f"{inputs.display_name(path)}: this is the log of an agent other than Claude Code, Codex and "
+        f"Gemini CLI, or one with no request yet. {_USE_THE_PROXY}"
+    )
 
 
 def _reader_of(records: Iterable[object]) -> ModuleType | None:
@@ -50,7 +79,9 @@ def _read(
     agents = [agent for agent in (log.main, *log.sub_agents) if agent.requests() or agent.unmetered]
     if not (first := next((agent for agent in agents if agent.requests()), None)):
         besides = " besides those that it was forked with" if log.copied_requests else ""
-        raise inputs.InputError(f"{name}: this log of {reader.PROGRAM} has no request with a usage{besides}")
+        raise inputs.InputError(
+            f"{name}: this log of {reader.PROGRAM} has no request with a usage{besides}. {_USE_THE_PROXY}"
+        )
     # A session may hand all its work to a sub-agent, as a review does.
     log.main, log.sub_agents = first, [agent for agent in agents if agent is not first]
     if log.copied_requests:

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from budget import text_files
 from budget.cli import inputs
 from budget.cli.logs.log import Record
-from budget.config import files
 
 _MAX_LOG_BYTES = 1 << 30
 _MAX_HEADER_BYTES = 1 << 22
@@ -25,7 +25,7 @@ def read_bytes(path: str) -> bytes:
         return data
     try:
         with _unpacked(io.BytesIO(data)) as file:
-            return files.read_bytes(file, _MAX_LOG_BYTES)
+            return text_files.read_bytes(file, _MAX_LOG_BYTES)
     except ValueError as error:
         raise inputs.InputError(f"{inputs.display_name(path)}: cannot be unpacked: {error}") from error
 
@@ -45,7 +45,7 @@ def _unpacked(packed: IO[bytes]) -> Iterator[Any]:
 
 def lines_in(data: bytes) -> Iterable[str]:
     """The programs write UTF-8, and may stop in the middle of a character."""
-    return io.TextIOWrapper(io.BytesIO(data), files.marked_encoding(data) or "utf-8", errors="replace")
+    return io.TextIOWrapper(io.BytesIO(data), text_files.detect_encoding(data), errors="replace")
 
 
 def record_in(line: str | bytes) -> Record | None:

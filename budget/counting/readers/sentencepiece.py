@@ -15,7 +15,8 @@ _PIECE, _TRAINER, _NORMALIZER = 1, 2, 3
 _TEXT, _SCORE, _TYPE = 1, 2, 3
 _MODEL_TYPE, _SPACE_AS_SUFFIX, _BYTE_FALLBACK = 3, 24, 35
 _CHARACTER_MAP, _ADD_PREFIX, _REMOVE_EXTRA_SPACES, _ESCAPE_SPACES = 2, 3, 4, 5
-_NORMAL, _USER_DEFINED, _UNUSED, _BPE = 1, 4, 5, 2
+_NORMAL, _UNKNOWN, _USER_DEFINED, _UNUSED, _BYTE = 1, 2, 4, 5, 6
+_BPE = 2
 # The wire types of protocol buffers.
 _VARINT, _SIZED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
 
@@ -39,6 +40,7 @@ def read_sentencepiece(content: bytes) -> Vocabulary:
         raise ValueError("it has a normalizer of its own")
 
     pieces = [dict(_fields(value)) for number, value in fields if number == _PIECE]
+    _check_pieces(pieces)
     if any(piece.get(_TYPE) == _UNUSED for piece in pieces):
         raise ValueError("it has pieces that are merged and then taken apart")
     normal = [piece for piece in pieces if piece.get(_TYPE, _NORMAL) == _NORMAL]
@@ -51,6 +53,20 @@ def read_sentencepiece(content: bytes) -> Vocabulary:
         [AddedToken(token, Added.AFTER_NORMALIZING) for token in added if token],
         Prefix.SEGMENTS if normalizer.get(_ADD_PREFIX, True) else Prefix.NONE,
     )
+
+
+def _check_pieces(pieces: list[dict[int, Any]]) -> None:
+    """sentencepiece refuses such a model, so no count of it would be exact."""
+    texts = [piece.get(_TEXT, b"") for piece in pieces]
+    if len(set(texts)) < len(texts):
+        raise ValueError("a piece is repeated")
+    if any(not text or b"\0" in text for text in texts):
+        raise ValueError("a piece is empty, or holds a zero byte")
+    if [piece.get(_TYPE) for piece in pieces].count(_UNKNOWN) != 1:
+        raise ValueError("it must have one piece for what is unknown")
+    of_bytes = {piece[_TEXT] for piece in pieces if piece.get(_TYPE) == _BYTE}
+    if of_bytes != {b"<0x%02X>" % byte for byte in range(256)}:
+        raise ValueError("its pieces for single bytes are broken")
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, Any]]:

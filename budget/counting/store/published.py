@@ -90,14 +90,14 @@ def download_gemma3() -> bytes:
 
 def _download(file: PublishedFile, what: str, remedy: str) -> bytes:
     downloads.require_online(what)
-    import requests
+    import httpx2
 
     try:
-        response = requests.get(file.url, timeout=downloads.SILENCE_SECONDS)
+        response = httpx2.get(file.url, timeout=downloads.SILENCE_SECONDS, follow_redirects=True)
         response.raise_for_status()
         if hashlib.sha256(response.content).hexdigest() != file.sha256:
             raise ValueError(f"{file.url} did not send the published file")
-    except (OSError, ValueError) as error:
+    except (httpx2.HTTPError, ValueError) as error:
         raise VocabularyError(
             f"cannot fetch {what} ({error}); load it once with a connection, or {remedy}"
         ) from error

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from budget.config import Config
 from budget.errors import ConfigError
 from budget.integrations.clients import bedrock, gemini, openai_and_anthropic
+from budget.integrations.clients.hooks import OLDEST, check_release
 from budget.loop.options import OnStep, Options, Pin, ScopeSpec, StoreSpec, Summarize, Windows
 
 __all__ = ["wrap"]
@@ -55,6 +56,7 @@ def wrap(
     )
     for base in type(client).__mro__:
         if wrapper := _WRAPPERS.get(f"{base.__module__}.{base.__name__}"):
+            check_release(next(module for module in OLDEST if base.__module__.startswith(module)))
             return cast(Client, wrapper(client, options))
     given = f"the class {client.__name__}" if isinstance(client, type) else type(client).__name__
     raise ConfigError(

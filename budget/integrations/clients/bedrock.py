@@ -10,6 +10,7 @@ from budget.conversation.parts import Object
 from budget.errors import ConfigError
 from budget.formats import format_named
 from budget.integrations.clients.calls import ClientCall, shallow_copy
+from budget.integrations.clients.hooks import require
 from budget.integrations.credentials import credentials_of
 from budget.loop.door import Door
 from budget.loop.flows import run
@@ -25,6 +26,7 @@ _WIRE = format_named("bedrock-converse")
 def wrapped(client: Any, options: Options) -> Any:
     if hasattr(client, "__aenter__"):
         raise ConfigError("wrap takes boto3's own client, not an async one")
+    require(client, "converse", "converse_stream")
     door = Door(options, memories_of(client.meta))  # which its copies share
     converse = partial(type(client).converse, client)
     converse_stream = partial(type(client).converse_stream, client)

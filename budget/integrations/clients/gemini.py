@@ -15,6 +15,7 @@ from budget.formats import format_named
 from budget.formats.blocks import editable
 from budget.formats.identities import credentials_in
 from budget.integrations.clients.calls import ClientCall, shallow_copy, then
+from budget.integrations.clients.hooks import require
 from budget.integrations.credentials import credentials_of
 from budget.loop.door import Door
 from budget.loop.flows import Flow, Job, run, run_async
@@ -28,6 +29,7 @@ _WIRE = format_named("gemini-generate")
 
 
 def wrapped(client: Any, options: Options) -> Any:
+    require(client, "_api_client", "_models", "_aio")
     door = Door(options, memories_of(client._api_client))
     # A client closes its connections when it is collected, and the copy shares them.
     copy = shallow_copy(client, __del__=lambda self: None)
@@ -38,16 +40,19 @@ def wrapped(client: Any, options: Options) -> Any:
 
 
 def wrapped_async(client: Any, options: Options) -> Any:
+    require(client, "_api_client")
     return _guarded_async(client, Door(options, memories_of(client._api_client)))
 
 
 def _guarded_async(client: Any, door: Door) -> Any:
+    require(client, "_models")
     copy = shallow_copy(client)
     copy._models = _guarded(client.models, door, run_async)
     return copy
 
 
 def _guarded(models: Any, door: Door, drive: Callable[[Flow[Any]], Any]) -> Any:
+    require(models, "_generate_content", "_generate_content_stream", "_api_client.get_read_only_http_options")
     generate = partial(type(models)._generate_content, models)
     generate_stream = partial(type(models)._generate_content_stream, models)
     client = models._api_client

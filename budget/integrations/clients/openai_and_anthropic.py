@@ -22,6 +22,7 @@ from budget.formats.identities import credentials_in
 from budget.formats.paths import endpoint_at
 from budget.formats.streaming import refuses_usage_option, with_usage_option
 from budget.integrations.clients.calls import ClientCall
+from budget.integrations.clients.hooks import require, unhooked
 from budget.integrations.credentials import credentials_of
 from budget.loop.door import Door
 from budget.loop.flows import Flow, Job, run, run_async
@@ -37,9 +38,8 @@ _sending: ContextVar[GuardedCall | None] = ContextVar("the call that the SDK is 
 
 
 def wrapped(client: Any, options: Options) -> Any:
-    door = Door(
-        options, memories_of(vars(client)["_client"])
-    )  # the connections, which the client's copies share
+    require(client, "_client", "copy", "post", "_sleep_for_retry")
+    door = Door(options, memories_of(client._client))  # the connections, which the client's copies share
     without_usage: set[str] = set()
 
     def copy(original: Any, **changes: Any) -> Any:
@@ -49,6 +49,9 @@ def wrapped(client: Any, options: Options) -> Any:
         for name, resource in vars(guarded).items():  # the cloud clients have made theirs already
             if hasattr(resource, "_post"):
                 setattr(guarded, name, type(resource)(guarded))
+        resource = guarded.chat.completions if hasattr(guarded, "chat") else guarded.messages
+        if getattr(resource, "_post", None) is not post:
+            raise unhooked(client, "its calls do not go through `post`")
         guarded.copy = guarded.with_options = partial(copy, guarded)
         if getattr(guarded, "_supports_message_threads", False):  # a thread's history could not be compacted
             guarded.beta.messages.tool_runner = partial(guarded.beta.messages.tool_runner, thread=False)
@@ -196,6 +199,7 @@ class _Request:
             self._body_of(outgoing), self.options, may_ask=may_ask
         )
         events = (yield Job(result.parse)) if self._raw_mode else result
+        require(events, "_iterator", "response")
         close = getattr(events.response, self._close_name)
         if self.first:  # whose response is the one that the caller closes
             first_events, first_response = self.first

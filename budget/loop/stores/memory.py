@@ -9,6 +9,8 @@ import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Mapping, Sequence
 
+from cachetools import LRUCache
+
 from budget.loop.stores.protocols import Increment, added
 
 MOST_BYTES = 32 << 20
@@ -21,8 +23,7 @@ class MemoryStore:
     """The entries unused for longest go when all take more than `most_bytes`. A scope's spend stays."""
 
     def __init__(self, most_bytes: int = MOST_BYTES) -> None:
-        self._entries: OrderedDict[str, tuple[str, float]] = OrderedDict()
-        self._free_bytes = most_bytes
+        self._entries = LRUCache[str, tuple[str, float]](most_bytes, _bytes_of)  # each with its expiry
         # By lifetime, so that in each table the first is the next to expire.
         self._tallies: defaultdict[float, OrderedDict[str, tuple[dict[str, int], float]]] = defaultdict(
             OrderedDict
@@ -34,13 +35,11 @@ class MemoryStore:
             return [self._value(key) if key in self._entries else None for key in keys]
 
     def put(self, key: str, value: str, seconds: int) -> None:
+        entry = value, time.time() + seconds
         with self._lock:
-            if key in self._entries:
-                self._remove(key)
-            self._entries[key] = value, time.time() + seconds
-            self._free_bytes -= _bytes_of(value)
-            while self._free_bytes < 0:
-                self._remove(next(iter(self._entries)))
+            self._entries.pop(key, None)
+            if _bytes_of(entry) <= self._entries.maxsize:
+                self._entries[key] = entry
 
     def add(self, key: str, value: str, seconds: int) -> bool:
         with self._lock:
@@ -56,7 +55,7 @@ class MemoryStore:
     def delete(self, prefix: str) -> None:
         with self._lock:
             for key in [key for key in self._entries if key.startswith(prefix)]:
-                self._remove(key)
+                del self._entries[key]
 
     def _incremented(self, key: str, amounts: Mapping[str, int], seconds: float | None) -> dict[str, int]:
         lifetime = seconds or math.inf
@@ -74,15 +73,8 @@ class MemoryStore:
 
     def _value(self, key: str) -> str | None:
         value, expiry = self._entries[key]
-        if expiry <= time.time():
-            self._remove(key)
-            return None
-        self._entries.move_to_end(key)
-        return value
-
-    def _remove(self, key: str) -> None:
-        self._free_bytes += _bytes_of(self._entries.pop(key)[0])
+        return value if time.time() < expiry else None
 
 
-def _bytes_of(value: str) -> int:
-    return sys.getsizeof(value) + _BYTES_AN_ENTRY
+def _bytes_of(entry: tuple[str, float]) -> int:
+    return sys.getsizeof(entry[0]) + _BYTES_AN_ENTRY

@@ -205,3 +205,20 @@ def test_geminis_sub_agents_and_a_usage_of_zero(report):
     found = report(Gemini().prompt().turn("a", 9_000).turn("b", 0))
     assert billed(found) == (9_000, 3, 14_000, 100)
     assert "a usage of zero for 1 request" in found["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"type": "session", "cwd": "/"}\n{"type": "message", "message": {"role": "user"}}\n',
+        '{"type": "summary", "summary": "Nothing yet"}\n',
+        '{"info": {"id": "a"}, "messages": [{"info": {"role": "user"}, "parts": []}]}',
+        '{"type": "user", "message": {"role": "user", "content": "Hello."}}\n',
+        "",
+    ],
+    ids=["pi", "no message yet", "opencode", "no reply yet", "empty"],
+)
+def test_a_log_that_cannot_be_read_points_to_the_proxy(run, tmp_path, text):
+    (tmp_path / "log.jsonl").write_text(text)
+    done = run("report", tmp_path / "log.jsonl")
+    assert (done.code, "budget proxy --log" in done.err, "JSON" in done.err) == (2, True, False)

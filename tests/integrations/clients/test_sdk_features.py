@@ -238,3 +238,31 @@ def test_a_chat_keeps_its_whole_history(server):
         chat.send_message(words(1_000))
     assert len(summaries(server)) == 1
     assert len(chat.get_history()) == 18
+
+
+@pytest.mark.parametrize(
+    ("api", "holder", "member"),
+    [
+        ("chat", "openai._base_client.SyncAPIClient", "_sleep_for_retry"),
+        ("gemini", "google.genai.models.Models", "_generate_content_stream"),
+    ],
+)
+def test_an_sdk_that_lacks_a_hook_is_refused(server, monkeypatch, api, holder, member):
+    client = DOORS[api].connect(server)
+    monkeypatch.delattr(f"{holder}.{member}")
+    with pytest.raises(budget.ConfigError, match=f"cannot guard this release.*{member}"):
+        budget.wrap(client)
+
+
+def test_an_sdk_whose_calls_would_pass_the_hook_by_is_refused(server, monkeypatch):
+    monkeypatch.setattr(
+        "openai._resource.SyncAPIResource.__init__", lambda self, client: setattr(self, "_client", client)
+    )
+    with pytest.raises(budget.ConfigError, match="do not go through"):
+        budget.wrap(DOORS["chat"].connect(server))
+
+
+def test_an_sdk_that_is_too_old_is_refused(server, monkeypatch):
+    monkeypatch.setattr("openai.__version__", "1.3.0")
+    with pytest.raises(budget.ConfigError, match=r"needs openai .* or later, and this is 1\.3\.0"):
+        budget.wrap(DOORS["chat"].connect(server))
