@@ -7,6 +7,9 @@ from typing import IO, NamedTuple
 
 __all__ = ["Decoded", "decode", "detect_encoding", "is_binary", "read_bytes"]
 
+_WESTERN = "cp1252"
+_MOST_MESS = 0.5  # by charset-normalizer's measure, which finds much in ordinary French
+
 
 class Decoded(NamedTuple):
     text: str
@@ -18,16 +21,19 @@ def decode(data: bytes) -> Decoded:
     try:
         return Decoded(data.decode(detect_encoding(data)), is_guess=False)
     except UnicodeDecodeError as error:
-        from charset_normalizer import from_bytes
-
-        if error.encoding == "utf-8" and (
-            match := from_bytes(data, threshold=0.5, cp_isolation=["cp1252"]).best()
-        ):
-            return Decoded(str(match), is_guess=True)
+        if error.encoding == "utf-8" and _looks_western(data):
+            return Decoded(data.decode(_WESTERN), is_guess=True)
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(
             f"not text in {error.encoding.upper()} at line {line:,}; if it is text, save it as UTF-8"
         ) from None
+
+
+def _looks_western(data: bytes) -> bool:
+    from charset_normalizer import from_bytes
+
+    doubtful = b"\n".join(line for line in data.splitlines() if not line.isascii())
+    return bool(from_bytes(doubtful, threshold=_MOST_MESS, cp_isolation=[_WESTERN], enable_fallback=False))
 
 
 def is_binary(start: bytes) -> bool:

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import IO, Any
 
@@ -66,6 +66,8 @@ def read_json_with_comments(path: str) -> Any:
     import pyjson5
 
     text = read_text(path)
+    with suppress(ValueError, RecursionError):  # it alone takes half a surrogate pair
+        return json.loads(text)
     try:
         return pyjson5.decode(text, maxdepth=MAX_DEPTH)
     except pyjson5.Json5NestingTooDeep:

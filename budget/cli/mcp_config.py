@@ -19,6 +19,7 @@ _URL_KEYS = ("url", "httpUrl", "serverUrl")
 _VARIABLE = re.compile(r"(?:\$\{(?:env:)?|\{env:)([^}:]+|input:[^}]+)(?::-([^}]*))?\}")
 _FILE = re.compile(r"\{file:([^}]+)\}")  # opencode's
 _BETWEEN_WORDS = re.compile(r"[\s/?#&=:@,;'\"]+")
+_SHORTEST_SECRET = 6
 _LONG_SECRET = 8  # one of this length is hidden even inside a longer word
 
 
@@ -46,7 +47,8 @@ class Server:
         words = {word for value in given if not _VARIABLE.fullmatch(value) for word in value.split()}
         line = " ".join([self.url, *self.command])
         harmless = _BETWEEN_WORDS.split(" ".join(self._harmless_words()))
-        words |= set(_BETWEEN_WORDS.split(f"{line} {unquote(line)}")) - {"", *harmless}
+        in_line = _BETWEEN_WORDS.split(f"{line} {unquote(line)}")
+        words |= {word for word in in_line if len(word) >= _SHORTEST_SECRET and word not in harmless}
         for word in sorted(words, key=len, reverse=True):
             pattern = re.escape(word) if len(word) >= _LONG_SECRET else rf"(?<![\w.]){re.escape(word)}(?!\w)"
             text = re.sub(pattern, HIDDEN, text)

@@ -48,17 +48,20 @@ def shown_command(command: Sequence[str]) -> Iterator[str]:
             yield shown_url(word)
         elif equals and _NAME.fullmatch(name):
             yield f"{name}={HIDDEN}"
-        elif _FLAG.fullmatch(word) or _is_reference(word) or _is_a_path(word):
+        elif _FLAG.fullmatch(word) or _is_reference(before, word) or _is_a_path(word):
             yield word
         elif is_launching and not is_value and _WHAT_IS_RUN.fullmatch(word):
             is_launching = bool(_LAUNCHER.fullmatch(word))
             yield word
         else:
+            is_launching = False  # it may have been the code to run
             yield HIDDEN
 
 
-def _is_reference(word: str) -> bool:
+def _is_reference(before: str, word: str) -> bool:
     """To a variable, with no default."""
+    if before in ("-e", "--env") and _NAME.fullmatch(word):
+        return True
     return bool(_REFERENCE.fullmatch(word)) and ":-" not in word
 
 

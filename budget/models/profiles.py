@@ -6,7 +6,8 @@ A table holds where all of its conditions are met:
     models   a regular expression, found in the canonical name
     written  a regular expression, found in the name as it was written
     since    this generation and every later one; a name without a generation counts as the latest
-    hosts    a list of names from hosts.toml; a model without a known host is taken to be on its maker's
+    hosts    a list of names from hosts.toml. A model without a known host is taken to be on its maker's,
+             which for OpenAI's, Claude and Gemini is written ""
     api      a wire format
 
 Each says in `source` where its figures come from. If that starts with "recorded", they were fitted to bills,

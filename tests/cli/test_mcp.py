@@ -163,7 +163,7 @@ def test_a_listing_shows_only_what_is_known_to_be_harmless(line, shown):
 )
 def test_settings_are_read_as_their_programs_keep_them(run, tmp_path, text):
     (tmp_path / "settings.jsonc").write_text(text)
-    assert run(*OVERHEAD, tmp_path / "settings.jsonc").out == "a: npx -y pears\n"
+    assert run(*OVERHEAD, str(tmp_path / "settings.jsonc")).out == "a: npx -y pears\n"
 
 
 def test_opencodes_variables_and_files_are_filled_in(tmp_path, monkeypatch):

@@ -168,7 +168,7 @@ def test_the_rules_have_the_keys_that_the_code_reads_and_say_where_they_are_from
     for table in data.read("compiled")[model.family]["rules"]:
         assert table["source"]
         assert set(table) <= keys | set(profiles.NOT_RULES)
-        assert set(table.get("hosts", ())) <= set(hosts.known())
+        assert set(table.get("hosts", ())) <= {"", *hosts.known()}
 
 
 def test_what_is_read_at_run_time_is_what_the_toml_files_say():

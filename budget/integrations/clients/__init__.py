@@ -56,7 +56,6 @@ def wrap(
     )
     for base in type(client).__mro__:
         if wrapper := _WRAPPERS.get(f"{base.__module__}.{base.__name__}"):
-            check_release(next(module for module in OLDEST if base.__module__.startswith(module)))
             return cast(Client, wrapper(client, options))
     given = f"the class {client.__name__}" if isinstance(client, type) else type(client).__name__
     raise ConfigError(

@@ -39,7 +39,8 @@ _sending: ContextVar[GuardedCall | None] = ContextVar("the call that the SDK is 
 
 def wrapped(client: Any, options: Options) -> Any:
     require(client, "_client", "copy", "post", "_sleep_for_retry")
-    door = Door(options, memories_of(client._client))  # the connections, which the client's copies share
+    connections = vars(client)["_client"]  # which the client's copies share
+    door = Door(options, memories_of(connections))
     without_usage: set[str] = set()
 
     def copy(original: Any, **changes: Any) -> Any:

@@ -220,5 +220,5 @@ def test_geminis_sub_agents_and_a_usage_of_zero(report):
 )
 def test_a_log_that_cannot_be_read_points_to_the_proxy(run, tmp_path, text):
     (tmp_path / "log.jsonl").write_text(text)
-    done = run("report", tmp_path / "log.jsonl")
+    done = run("report", str(tmp_path / "log.jsonl"))
     assert (done.code, "budget proxy --log" in done.err, "JSON" in done.err) == (2, True, False)

@@ -46,3 +46,18 @@ def test_another_sort_of_model_needs_the_library(cache_dir, tmp_path, monkeypatc
         with pytest.raises(VocabularyError, match="pip install sentencepiece"):
             load(path)
     assert load(path).backend == "sentencepiece"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b"[AB]", b"[CD]"), (b"[AB]", b"[A\0]"), (b"<0x41>", b"<0x4g>"), (b"<0x41>", b"<0x42>")],
+    ids=["repeated", "zero", "broken byte", "repeated byte"],
+)
+def test_a_model_that_the_library_refuses_is_not_loaded(cache_dir, tmp_path, old, new):
+    model = samples.sentencepiece_model(user_defined_symbols="[AB],[CD]")
+    assert old in model
+    broken = model.replace(old, new, 1)
+    with pytest.raises(RuntimeError):
+        SentencePieceCounter(broken)
+    with pytest.raises(VocabularyError, match="is not a SentencePiece model"):
+        load(saved(tmp_path, broken))

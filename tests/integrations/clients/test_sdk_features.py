@@ -260,9 +260,3 @@ def test_an_sdk_whose_calls_would_pass_the_hook_by_is_refused(server, monkeypatc
     )
     with pytest.raises(budget.ConfigError, match="do not go through"):
         budget.wrap(DOORS["chat"].connect(server))
-
-
-def test_an_sdk_that_is_too_old_is_refused(server, monkeypatch):
-    monkeypatch.setattr("openai.__version__", "1.3.0")
-    with pytest.raises(budget.ConfigError, match=r"needs openai .* or later, and this is 1\.3\.0"):
-        budget.wrap(DOORS["chat"].connect(server))
