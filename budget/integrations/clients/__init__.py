@@ -8,7 +8,6 @@ from typing import Any, TypeVar, cast
 from budget.config import Config
 from budget.errors import ConfigError
 from budget.integrations.clients import bedrock, gemini, openai_and_anthropic
-from budget.integrations.clients.hooks import OLDEST, check_release
 from budget.loop.options import OnStep, Options, Pin, ScopeSpec, StoreSpec, Summarize, Windows
 
 __all__ = ["wrap"]

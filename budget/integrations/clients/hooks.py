@@ -19,5 +19,5 @@ def unhooked(holder: object, cause: str) -> ConfigError:
     kind = type(holder)
     return ConfigError(
         f"wrap cannot guard this release of {kind.__module__}.{kind.__name__}, since {cause}. "
-        "Upgrade the SDK and token-budget, whose extras name the oldest releases that it takes, or use the proxy"
+        "Upgrade the SDK and token-budget, or use the proxy"
     )
