@@ -38,7 +38,9 @@ class CountedPrompt:
             if row.message.role != "assistant":
                 break
             shared = row
-        while shared.lapsing.tokens and shared.length <= last.last_user:  # the prompt has lost these since
+        while (
+            shared.standing.lapsing.tokens and shared.length <= last.last_user
+        ):  # the prompt has lost these since
             shared = shared.previous
         return self.tokens_before(sections, shared)
 
@@ -53,11 +55,13 @@ class CountedPrompt:
         for section, mark in totals.setup.marks:
             tokens = totals.tools if section == "tools" else self._before_messages - mark.tokens_after
             yield Place(section, mark.digest, tokens, lifetime=mark.lifetime)
-        yield from (self._place(row, mark) for row in totals.last.marked_rows() for mark in row.message.marks)
+        yield from (
+            self._place(row, mark) for row in totals.last.standing.marked for mark in row.message.marks
+        )
 
     def _place(self, row: Row, mark: Mark) -> Place:
         has_lapsed = row.length <= self._totals.last.last_user
-        lapsed = row.lapsing.tokens * has_lapsed
+        lapsed = row.standing.lapsing.tokens * has_lapsed
         return Place(
             "messages",
             mark.digest,
@@ -65,5 +69,5 @@ class CountedPrompt:
             row.length,
             row.blocks - mark.blocks_after,
             mark.lifetime or self._totals.setup.default_lifetime,
-            row.lapsing.tokens > 0 and not has_lapsed,
+            row.standing.lapsing.tokens > 0 and not has_lapsed,
         )

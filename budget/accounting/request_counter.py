@@ -80,10 +80,8 @@ class RequestCounter:
             kept = reading.unchanged if alike and skipped == alike.skipped else 0
             last = self._cut_back(before, kept, calibration)
         for message in messages[last.length : skipped]:  # without their digests, so that no cache serves them
-            last = last.followed_by(CountedMessage("", message.role, NO_TOKENS), calibration)
-        while last.length < reading.length:
-            counted_message = self._count_next_message(family, reading, counted_setup.tools, last)
-            last = last.followed_by(counted_message, calibration)
+            last = Row(last, CountedMessage("", message.role, NO_TOKENS), calibration)
+        last = self._count_rest(family, reading, counted_setup.tools, last, calibration)
 
         count = counted_setup.system.tokens + counted_setup.tools.total.tokens + last.count
         adjustment = family.adjustment(messages, setup, count)
@@ -107,22 +105,27 @@ class RequestCounter:
             self._remember(before.family, dropped, totals.length)
         return totals.last.back_to(kept)
 
-    def _count_next_message(
-        self, family: Family, reading: Reading, tools: ToolsCount, last: Row
-    ) -> CountedMessage:
-        index = last.length
-        message = reading.messages[index]
-        remembered = self._has_dropped and self._contents.get((family, message.digest))
-        content = remembered or family.content(message)
-        in_view = reading.messages[max(index + 1 - MESSAGES_IN_VIEW, 0) : index + 1]
-        boundary_tokens = family.boundary_tokens(in_view, reading.setup, tools)
-        has_media = bool(message.media)
-        blocks = blocks_in(reading.mirrors[index])
-        marks = self._marks(family, message, blocks, last.digest) if blocks.markers else ()
-        per_tool = _declared_in(message, family) if message.role == "system" else None
-        return CountedMessage(
-            message, message.role, content, boundary_tokens, has_media, blocks.length, marks, per_tool
-        )
+    def _count_rest(
+        self, family: Family, reading: Reading, tools: ToolsCount, last: Row, calibration: Calibration
+    ) -> Row:
+        """The last row, once the messages after `last` have theirs."""
+        messages = reading.messages
+        for index in range(last.length, reading.length):
+            message = messages[index]
+            remembered = self._has_dropped and self._contents.get((family, message.digest))
+            content = remembered or family.content(message)
+            in_view = messages[max(index + 1 - MESSAGES_IN_VIEW, 0) : index + 1]
+            boundary_tokens = family.boundary_tokens(in_view, reading.setup, tools)
+            blocks = blocks_in(reading.mirrors[index])
+            counted = CountedMessage(
+                message, message.role, content, boundary_tokens, bool(message.media), blocks.length
+            )
+            if blocks.markers:
+                counted = counted._replace(marks=self._marks(family, message, blocks, last.digest))
+            if message.role == "system":
+                counted = counted._replace(per_tool=_declared_in(message, family))
+            last = Row(last, counted, calibration)
+        return last
 
     def _remember(self, family: Family, rows: list[Row], request_length: int) -> None:
         self._most_contents = max(self._most_contents, 2 * request_length)

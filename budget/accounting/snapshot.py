@@ -81,8 +81,8 @@ class Snapshot:
     def __init__(self, basis: Basis) -> None:
         origin, totals = basis.origin, basis.totals
         overhead = totals.system + totals.tools + totals.unexplained
-        notes = origin.notes + totals.setup.notes + totals.last.notes + totals.adjustment.notes
-        declared = sum(row.tokens for row in totals.last.declaring_rows())
+        notes = origin.notes + totals.setup.notes + totals.last.standing.notes + totals.adjustment.notes
+        declared = sum(row.tokens for row in totals.last.standing.declaring)
         self._basis: Basis
         values = {
             "total": overhead + totals.conversation,
@@ -143,7 +143,7 @@ class Snapshot:
         totals = self._basis.totals
         counted = totals.setup.tools
         sizes = _scaled(counted.per_tool, totals.tools, counted.total.tokens)
-        for row in totals.last.declaring_rows():
+        for row in totals.last.standing.declaring:
             per_tool = row.message.per_tool or {}
             sizes |= _scaled(per_tool, row.tokens, max(row.message.tokens, sum(per_tool.values())))
         return MappingProxyType(sizes)

@@ -11,17 +11,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from budget.accounting.calibration import NO_BILL, Bill, Calibration
+from budget.accounting.calibration import NO_BILL, UNCALIBRATED, Calibration
 from budget.accounting.counted import CountedMessage, CountedSetup, Mark
 from budget.conversation.counts import NO_TOKENS, TokenCount
 from budget.conversation.digests import digest_of_text
 
 MOST_MARKS = 4  # that any provider's cache writes for one request
 _MAX_NOTES = 32
+_INPUT_ROLES = ("user", "tool")
 _BILLED_MARGIN = 0.5  # what is left of a billed message's margin once it stands in another request
 _RATE_MARGIN = 0.25  # of the correction that the rate makes
 _CARRIED_MARGIN = 0.1
@@ -41,34 +41,83 @@ class Lapsing(NamedTuple):
 _NOTHING = Lapsing(0, 0)
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Row:
-    """A message, and the totals up to it. Only `followed_by` sets its fields, while it makes it."""
+class Standing(NamedTuple):
+    """What few messages change, so that rows share it. It holds up to and including a row."""
 
-    previous: Row
-    message: CountedMessage
-    bill: Bill = NO_BILL
-    is_system: bool = True
-    tokens: int = 0  # calibrated
-    lapsing_tokens: int = 0  # those of them that are billed only for now
-    # From here on: up to and including this row.
-    length: int = 0
-    count: int = 0
-    system: int = 0
-    conversation: int = 0
-    is_leading: bool = True
-    margin: float = 0.0
-    observed: int = 0  # how many rows are those of the request last observed
-    observed_margin: float = 0.0  # and their margin
     notes: tuple[str, ...] = ()
-    blocks: int = 0
-    last_marked: Row | None = None  # before this one
-    declaring: tuple[Row, ...] = ()  # those before this one that only declare tools
+    marked: tuple[Row, ...] = ()  # the last few rows that have cache markers
+    declaring: tuple[Row, ...] = ()  # the rows that only declare tools
     lapsing: Lapsing = _NOTHING  # what the next user message takes off the conversation
     lapsing_system: Lapsing = _NOTHING  # what it, or the next result, takes off `system`
-    last_user: int = -1
-    last_input: int = -1  # a user's message or a result
-    _digest: str = ""
+
+
+class Row:
+    """A message, and the totals up to and including it. Nothing changes once it is made."""
+
+    __slots__ = (
+        *(
+            "previous",
+            "message",
+            "bill",
+            "is_system",
+            "tokens",
+            "lapsing_tokens",
+            "length",
+            "count",
+            "system",
+        ),
+        *("conversation", "is_leading", "margin", "observed", "observed_margin", "blocks", "last_user"),
+        *("last_input", "standing", "_digest"),
+    )
+    previous: Row
+    length: int
+    count: int
+    system: int
+    conversation: int
+    is_leading: bool  # every message so far is part of the system prompt
+    margin: float
+    observed: int  # how many rows are those of the request last observed,
+    observed_margin: float  # and their margin
+    blocks: int
+    last_user: int
+    last_input: int  # a user's message or a result
+    standing: Standing
+
+    def __init__(self, previous: Row, message: CountedMessage, calibration: Calibration) -> None:
+        _, role, content, boundary_tokens, _, blocks, marks, per_tool = message
+        index = previous.length
+        self.previous = previous
+        self.message = message
+        self.length = index + 1
+        self.blocks = previous.blocks + blocks
+        self.is_system = role == "system" or (role == "developer" and previous.is_leading)
+        self.is_leading = self.is_system and previous.is_leading
+        self.last_user = index if role == "user" else previous.last_user
+        self.last_input = index if role in _INPUT_ROLES else previous.last_input
+        self._digest = ""
+
+        count = content.tokens + boundary_tokens
+        self.count = previous.count + count
+        self.tokens = count  # calibrated
+        self.lapsing_tokens = 0  # those of them that are billed only for now
+        self.bill = NO_BILL
+        self.margin = previous.margin + content.margin
+        self.observed = previous.observed
+        self.observed_margin = previous.observed_margin
+        if calibration is not UNCALIBRATED:
+            self._calibrate(count, calibration)
+        self.system = previous.system
+        self.conversation = previous.conversation
+        if self.is_system:
+            self.system += self.tokens
+        else:
+            self.conversation += self.tokens
+
+        standing = self.standing = previous.standing
+        if content.current_turn_tokens or role == "user" or standing.lapsing_system is not _NOTHING:
+            self._follow_lapsing(calibration.rate)
+        if content.notes or marks or per_tool:
+            self._note_the_unusual()
 
     @property
     def digest(self) -> str:
@@ -81,26 +130,6 @@ class Row:
         for row in reversed(waiting):
             row._digest = digest_of_text(row.previous._digest + row.message.digest)
         return self._digest
-
-    def followed_by(self, message: CountedMessage, calibration: Calibration) -> Row:
-        row = Row(self, message)
-        row.length = self.length + 1
-        row.blocks = self.blocks + message.blocks
-        row.last_marked = self if self.message.marks else self.last_marked
-        row.declaring = self.declaring_rows() if self.message.per_tool else self.declaring
-        row.is_system = message.role == "system" or (message.role == "developer" and self.is_leading)
-        row.is_leading = self.is_leading and row.is_system
-        row.notes = self.notes
-        if notes := message.content.notes:
-            row.notes = tuple(dict.fromkeys(self.notes + notes))[:_MAX_NOTES]
-        is_observed = row._find_bill(calibration)
-        row._add_tokens(calibration.rate)
-        row._add_margin(calibration.rate, is_observed)
-        row._follow_lapsing(calibration.rate)
-        return row
-
-    def declaring_rows(self) -> tuple[Row, ...]:
-        return (*self.declaring, self) if self.message.per_tool else self.declaring
 
     def back_to(self, length: int) -> Row:
         row = self
@@ -116,87 +145,75 @@ class Row:
             row = row.previous
         return rows[::-1]
 
-    def marked_rows(self) -> list[Row]:
-        """The last few that have cache markers, up to this one."""
-        rows: list[Row] = []
-        row = self if self.message.marks else self.last_marked
-        while row and len(rows) < MOST_MARKS:
-            rows.insert(0, row)
-            row = row.last_marked
-        return rows
-
-    def _find_bill(self, calibration: Calibration) -> bool:
-        """Returns whether the messages up to this one are those of the request last observed."""
+    def _calibrate(self, count: int, calibration: Calibration) -> None:
+        rate = calibration.rate
         bills = calibration.bills
-        if not (bills.length or calibration.dropped_bills):
-            return False  # and no digest need be worked out
-        digest = self.message.digest
-        index = self.previous.length
-        if self.previous.observed == index and (in_place := bills.at(index, digest)):
-            self.bill = in_place
-            return True
-        self.bill = bills.anywhere(digest) or calibration.dropped_bills.get(digest, NO_BILL)
-        return False
-
-    def _add_tokens(self, rate: float) -> None:
-        previous = self.previous
-        count = self.message.tokens
+        self.margin += _RATE_MARGIN * abs(rate - 1) * self.message.content.tokens
+        if bills.length or calibration.dropped_bills:  # or else no digest need be worked out
+            digest = self.message.digest
+            index = self.previous.length
+            if self.observed == index and (in_place := bills.at(index, digest)):
+                self.bill = in_place
+                self.observed = self.length
+                self.observed_margin = self.margin
+            else:
+                self.bill = bills.anywhere(digest) or calibration.dropped_bills.get(digest, NO_BILL)
         self.tokens = self.bill.calibrated_tokens(count, rate)
-        self.count = previous.count + count
-        self.system = previous.system
-        self.conversation = previous.conversation
-        if self.is_system:
-            self.system += self.tokens
-        else:
-            self.conversation += self.tokens
-
-    def _add_margin(self, rate: float, is_observed: bool) -> None:
-        previous = self.previous
-        content = self.message.content
-        self.margin = previous.margin + content.margin + _RATE_MARGIN * abs(rate - 1) * content.tokens
-        if is_observed:
-            self.observed = self.length
-            self.observed_margin = self.margin
-        else:
-            self.observed = previous.observed
-            self.observed_margin = previous.observed_margin
 
     def _follow_lapsing(self, rate: float) -> None:
         """Take off the tokens that lapse with this message, and note those of its own that will."""
-        previous = self.previous
+        lapsing = self.standing.lapsing
+        lapsing_system = self.standing.lapsing_system
         role = self.message.role
-        if role in ("user", "tool"):
-            self.count -= previous.lapsing_system.counted
-            self.system -= previous.lapsing_system.tokens
-            self.last_input = previous.length
-        else:
-            self.lapsing_system = previous.lapsing_system
-            self.last_input = previous.last_input
+        if role in _INPUT_ROLES:
+            self.count -= lapsing_system.counted
+            self.system -= lapsing_system.tokens
+            lapsing_system = _NOTHING
         if role == "user":
-            self.count -= previous.lapsing.counted
-            self.conversation -= previous.lapsing.tokens
-            self.last_user = previous.length
-        else:
-            self.lapsing = previous.lapsing
-            self.last_user = previous.last_user
+            self.count -= lapsing.counted
+            self.conversation -= lapsing.tokens
+            lapsing = _NOTHING
 
         if counted := self.message.content.current_turn_tokens:
             lasting_tokens = self.bill.calibrated_tokens(self.message.tokens - counted, rate)
             self.lapsing_tokens = self.tokens - lasting_tokens
             if self.is_system:
-                self.lapsing_system = self.lapsing_system.plus(counted, self.lapsing_tokens)
+                lapsing_system = lapsing_system.plus(counted, self.lapsing_tokens)
             else:
-                self.lapsing = self.lapsing.plus(counted, self.lapsing_tokens)
+                lapsing = lapsing.plus(counted, self.lapsing_tokens)
+        if lapsing is not self.standing.lapsing or lapsing_system is not self.standing.lapsing_system:
+            self.standing = Standing(*self.standing[:3], lapsing, lapsing_system)
+
+    def _note_the_unusual(self) -> None:
+        standing = self.standing
+        if notes := self.message.content.notes:
+            standing = standing._replace(notes=tuple(dict.fromkeys(standing.notes + notes))[:_MAX_NOTES])
+        if self.message.marks:
+            standing = standing._replace(marked=(*standing.marked, self)[-MOST_MARKS:])
+        if self.message.per_tool:
+            standing = standing._replace(declaring=(*standing.declaring, self))
+        self.standing = standing
 
 
-# Before the first message of every request.
-START = Row(previous=None, message=CountedMessage("", "system", NO_TOKENS))  # type: ignore[arg-type]
+def _start() -> Row:
+    row = Row.__new__(Row)
+    row.message = CountedMessage("", "system", NO_TOKENS)
+    row.length = row.count = row.system = row.conversation = row.observed = row.blocks = 0
+    row.margin = row.observed_margin = 0.0
+    row.last_user = row.last_input = -1
+    row.is_leading = True
+    row.standing = Standing()
+    row._digest = ""
+    return row
+
+
+START = _start()  # before the first message of every request
 
 
 def rows_of(messages: Iterable[CountedMessage], calibration: Calibration, start: Row = START) -> Row:
     """The last row of these messages, when they follow `start`."""
     for message in messages:
-        start = start.followed_by(message, calibration)
+        start = Row(start, message, calibration)
     return start
 
 
@@ -324,7 +341,7 @@ class RunningTotals:
 
 
 def _marks_by_place(last: Row) -> dict[int, tuple[Mark, ...]]:
-    return {row.length: row.message.marks for row in last.marked_rows()}
+    return {row.length: row.message.marks for row in last.standing.marked}
 
 
 def spread(change: int, sizes: Sequence[int], margins: Sequence[float]) -> list[int]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+_from_fields = tuple.__new__  # twice as fast as a named tuple's own, and a first measure makes thousands
+
 
 class TokenCount(NamedTuple):
     tokens: int = 0
@@ -12,11 +14,20 @@ class TokenCount(NamedTuple):
     notes: tuple[str, ...] = ()
 
     def __add__(self, other: "TokenCount") -> "TokenCount":  # type: ignore[override]
-        return TokenCount(
-            self.tokens + other.tokens,
-            self.margin + other.margin,
-            self.current_turn_tokens + other.current_turn_tokens,
-            self.notes + other.notes,
+        if self is NO_TOKENS:
+            return other
+        tokens, margin, current_turn_tokens, notes = self
+        sums = (
+            tokens + other.tokens,
+            margin + other.margin,
+            current_turn_tokens + other.current_turn_tokens,
+            notes + other.notes,
+        )
+        return _from_fields(TokenCount, sums)
+
+    def with_more(self, tokens: int, margin: float) -> "TokenCount":
+        return _from_fields(
+            TokenCount, (self.tokens + tokens, self.margin + margin, self.current_turn_tokens, self.notes)
         )
 
     def until_next_user(self) -> "TokenCount":

@@ -20,6 +20,7 @@ from budget.conversation.parts import (
     ToolSet,
     lasts,
 )
+from budget.formats import usual
 from budget.formats.base import (
     THINKING_OMITTED,
     Format,
@@ -103,6 +104,8 @@ class AnthropicMessages(Format):
         if role == "system" and node.text("clear_at") == "next_user_message":
             return Message(role, tuple(parts), lapses=not any(map(lasts, parts)))
         return make_message(role, parts)
+
+    read_usual = staticmethod(usual.anthropic_message)
 
     def tool_entries(self, tools: Iterable[Tool]) -> list[Object]:
         return [declaration(tool, "input_schema") for tool in tools]

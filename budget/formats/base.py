@@ -63,6 +63,11 @@ class Format(ABC):
     @abstractmethod
     def read_message(self, item: Json, place: str) -> Message: ...
 
+    @staticmethod
+    def read_usual(item: Json) -> Message | None:
+        """What `read_message` gives, but faster, for the shapes that make up most of a history; else None."""
+        return None
+
     @abstractmethod
     def with_max_output(self, request: Object, tokens: int) -> Object:
         """The request with this limit on its output, under the name that it uses already."""

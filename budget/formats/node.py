@@ -95,10 +95,10 @@ class Node:
         value = self.fields.get(key)
         if type(value) is str:
             return [Text(value)] if value else []
-        if value is None or key not in self:
-            return []
         if not isinstance(value, list):
-            raise wrong_type(self.at(key), "a string or a list of blocks", value)
+            if key in self:
+                raise wrong_type(self.at(key), "a string or a list of blocks", value)
+            return []
         parts: list[Part] = []
         for block, place in self.items(key):
             parts += text_parts(block) if type(block) is str else read_block(type(self)(block, place))

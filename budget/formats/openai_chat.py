@@ -21,6 +21,7 @@ from budget.conversation.parts import (
     Tool,
     ToolSet,
 )
+from budget.formats import usual
 from budget.formats.base import (
     Format,
     MediaTest,
@@ -48,7 +49,6 @@ _ROLES: dict[str, Role] = {
     "function": "tool",
 }
 _OWN_BLOCKS = ("image_url", "input_audio", "file")
-_USUAL_KEYS = frozenset({"role", "content", "tool_calls"})  # of a reply, which is read faster for it
 _MAX_OUTPUT_KEYS = ("max_completion_tokens", "max_tokens")
 _OPENAI_MODEL = r"(ft:)?(gpt-\d|o\d|chatgpt|codex)"
 _SIGNED_THINKING_KEYS = ("thinking_blocks", "reasoning_details")  # as litellm and OpenRouter carry Claude's
@@ -87,9 +87,7 @@ class OpenAIChat(Format):
         parts = node.content("content", _read_block)
         if role == "tool":
             return Message(role, (Result(node.text("tool_call_id"), node.text("name"), tuple(parts)),))
-        if role == "assistant" and node.fields.keys() <= _USUAL_KEYS:
-            parts += _read_calls(node)
-        elif role == "assistant":
+        if role == "assistant":
             parts = [*_read_reasoning(node), *parts, *text_parts(node.text("refusal")), *_read_calls(node)]
             if "audio" in node:
                 parts.append(Media("audio", None))
@@ -97,6 +95,8 @@ class OpenAIChat(Format):
             blocks = (Node(_image_block(image), place) for image, place in node.items("images"))
             parts += [part for block in blocks for part in _read_block(block)]
         return Message(role, tuple(parts), node.text("name"))
+
+    read_usual = staticmethod(usual.chat_message)
 
     def tool_entries(self, tools: Iterable[Tool]) -> list[Object]:
         return [{"type": "function", "function": declaration(tool, "parameters")} for tool in tools]
@@ -199,12 +199,9 @@ def _read_reasoning(node: Node) -> list[Part]:
 def _read_calls(node: Node) -> list[Part]:
     parts: list[Part] = []
     for call in node.children("tool_calls"):
-        if "extra_content" in call:
-            signature = call.child("extra_content").child("google").text("thought_signature")
-            parts += [Reasoning(sealed=signature)] if signature else []
-        caller = (
-            call.child_if_object("caller").text("tool_id") if call.fields.get("caller") else ""
-        )  # through litellm
+        if signature := call.child("extra_content").child("google").text("thought_signature"):
+            parts.append(Reasoning(sealed=signature))
+        caller = call.child_if_object("caller").text("tool_id")  # through litellm
         parts.append(
             _read_call(call.text("id"), call.child("custom" if "custom" in call else "function"), caller)
         )

@@ -20,6 +20,7 @@ from budget.conversation.parts import (
     ToolLoad,
     ToolSet,
 )
+from budget.formats import usual
 from budget.formats.base import (
     Format,
     MediaTest,
@@ -120,6 +121,8 @@ class OpenAIResponses(Format):
         return Message(
             "assistant", tuple(read_other(node, kind, node.text("id"), node.text("approval_request_id")))
         )
+
+    read_usual = staticmethod(usual.responses_item)
 
     def tool_entries(self, tools: Iterable[Tool]) -> list[Object]:
         return [{"type": "function", **declaration(tool, "parameters"), "strict": False} for tool in tools]

@@ -16,7 +16,7 @@ from typing import Any
 from budget.conversation.parts import Json, Message, Object, Setup
 from budget.errors import RequestError
 from budget.formats import FORMATS
-from budget.formats._compare import common_prefix, matches
+from budget.formats._compare import common_prefix, matches, usual_mirror
 from budget.formats.base import Format
 from budget.formats.mirror import UnreadableError, fields_of, is_absent, is_list_like, mirror
 from budget.formats.node import Node, wrong_type
@@ -178,7 +178,8 @@ def _mirror_rest(
 ) -> tuple[list[Json], dict[int, Message]]:
     """Mirrors for the items from `start` on, and the messages of those that have only moved."""
     if start == before.length:  # nothing is left that could have moved
-        return [mirror(item, f"{key}[{index}]") for index, item in enumerate(rest, start)], {}
+        usual = enumerate(zip(map(usual_mirror, rest), rest, strict=True), start)
+        return [copy or mirror(item, f"{key}[{index}]") for index, (copy, item) in usual], {}
     mirrors, known, expected = [], {}, start
     dropped = before.length - start - len(rest)
     for index, item in enumerate(rest, start):
@@ -199,11 +200,10 @@ def read_item(wire: Format, item: object, index: int) -> Message:
 
 
 def _read_message(wire: Format, item: Json, index: int) -> Message:
-    place = f"{wire.key}[{index}]"
     try:
-        return wire.read_message(item, place)
+        return wire.read_usual(item) or wire.read_message(item, f"{wire.key}[{index}]")
     except UnreadableError as error:
-        raise error.at(place) from None
+        raise error.at(f"{wire.key}[{index}]") from None
 
 
 def _read_setup(chosen: Format, settings: Object, before: Setup) -> Setup:

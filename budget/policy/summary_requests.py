@@ -152,7 +152,7 @@ def _length_last_sent(stage: Stage) -> int:
 
 def _marker_beyond(view: View, length: int) -> Object | None:
     """The marker that moves with the end of the history. Without it, the cache would not be looked in."""
-    marked = [row.length - 1 for row in view.totals.last.marked_rows()]
+    marked = [row.length - 1 for row in view.totals.last.standing.marked]
     if marked and marked[-1] >= length and basis_of(view.snapshot).prompts:
         return first_marker(view.request.reading.mirrors[marked[-1]])
     return None

@@ -127,9 +127,9 @@ def test_a_surprising_bill_is_kept_for_a_message_that_leaves_and_comes_back():
 
 
 def test_observing_growth_goes_over_the_new_messages_alone(monkeypatch):
-    ledger, rows, followed_by = budget.Ledger("gpt-4o"), [], Row.followed_by
+    ledger, rows, make = budget.Ledger("gpt-4o"), [], Row.__init__
     ledger.observe(ledger.measure(CHAT.request(reads(1_000, 5))).total)
-    monkeypatch.setattr(Row, "followed_by", lambda *arguments: rows.append(1) or followed_by(*arguments))
+    monkeypatch.setattr(Row, "__init__", lambda *arguments: rows.append(1) or make(*arguments))
     for n in range(100):
         ledger.observe(ledger.append(CHAT.user(prose(50, n))).total + 1)
     assert len(rows) == 200

@@ -1,6 +1,9 @@
 import base64
 import copy
+import json
+import lzma
 import pickle
+import random
 import re
 from collections import deque
 
@@ -19,6 +22,7 @@ from PIL import Image
 
 import budget
 from budget.conversation.parts import Media
+from budget.formats import FORMATS, format_named
 from budget.formats.reading import empty_reading, read
 
 each_format = pytest.mark.parametrize("writer", WRITERS, ids=repr)
@@ -233,3 +237,37 @@ def test_any_value_in_any_place_is_measured_or_refused(writer, data):
     except budget.RequestError:
         return
     assert total > 0
+
+
+def test_the_quick_readers_agree_with_the_formats_own(shared_data):
+    quick = 0
+    for line in lzma.decompress((shared_data / "billed-requests.jsonl.xz").read_bytes()).splitlines():
+        row = json.loads(line)
+        wire = next((each for each in FORMATS if each.api == row["api"]), None)
+        items = wire and row["request"].get(wire.key)
+        for item in items if isinstance(items, list) else ():
+            if message := wire.read_usual(item):
+                assert message == wire.read_message(item, "")
+                quick += 1
+    assert quick > 5_000
+
+
+@pytest.mark.parametrize("writer", WRITERS[:3], ids=lambda writer: type(writer).__name__)
+def test_they_agree_whatever_a_field_holds(writer):
+    wire = format_named(writer.api)
+    chance = random.Random(0)
+    for _ in range(3_000):
+        item = json.loads(json.dumps(chance.choice(writer.items(reads(1, 3, text="Hi.", user="Go.")))))
+        holder = item
+        while (
+            inner := [each for each in _values(holder) if isinstance(each, dict | list) and each]
+        ) and chance.random() < 0.6:
+            holder = chance.choice(inner)
+        key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+        holder[key] = chance.choice([None, "", "user", "tool", "text", 0, True, [], {}, ["a"], [{}]])
+        if message := wire.read_usual(item):
+            assert message == wire.read_message(item, ""), item
+
+
+def _values(holder):
+    return holder.values() if isinstance(holder, dict) else holder

@@ -47,7 +47,9 @@ class Framed(Family):
         self.rules = rules_for(model.family, model.name, api, model.host)
         self.counter = counter
         margins = _text_margins(model, self.rules, counter)
-        self._share, self._scatter = margins["share"], margins["scatter"]
+        self._share = margins["share"]
+        self._scatter = margins["scatter"]
+        self._has_margin = any(margins.values())
         self._keeps_reasoning = self.rules.keeps_reasoning
         self._variants = {self._keeps_reasoning: self}  # by whether they keep reasoning
 
@@ -124,20 +126,22 @@ class Framed(Family):
         return TokenCount(notes=(note,)) + next(known, self.rules.other_builtin)
 
     def parts(self, parts: Iterable[Part], total: TokenCount) -> TokenCount:
+        """Each adds to `total` as it goes, which spares a long history thousands of sums."""
         for part in parts:
-            total = self.text(part.text, plus=total) if type(part) is Text else total + self.part(part)
+            if type(part) is Text:
+                total = self.text(part.text, plus=total)
+            elif type(part) is Result:
+                total = self.result(part, total)
+            else:
+                total += self._call(part) if type(part) is Call else self.part(part)
         return total
 
     def part(self, part: Part) -> TokenCount:
         match part:
-            case Result():
-                return self.result(part)
-            case Call():
-                return self._call(part)
+            case Text() | Result() | Call():
+                return self.parts((part,), NO_TOKENS)
             case Reasoning():
                 return self.reasoning(part)
-            case Text():
-                return self.text(part.text)
             case Data():
                 return self.data(part.value)
             case Media():
@@ -159,8 +163,8 @@ class Framed(Family):
             plus = self.text(str(key), value if isinstance(value, str) else spaced(value), plus=plus + tags)
         return plus
 
-    def result(self, result: Result) -> TokenCount:
-        return self.parts(result.content, self.rules.result)
+    def result(self, result: Result, plus: TokenCount) -> TokenCount:
+        return self.parts(result.content, plus + self.rules.result)
 
     def data(self, value: Json) -> TokenCount:
         return self.text(compact(value))
@@ -196,9 +200,7 @@ class Framed(Family):
         tokens = 0
         for text in texts:
             tokens += self.counter.count(text)
-        return TokenCount(
-            plus.tokens + tokens, plus.margin + self.text_margin(tokens), plus.current_turn_tokens, plus.notes
-        )
+        return plus.with_more(tokens, self.text_margin(tokens) if self._has_margin else 0)
 
     def text_margin(self, tokens: int) -> float:
         """How far the counter may be off: a bias that grows with the text, and a scatter that evens out."""

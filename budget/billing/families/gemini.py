@@ -55,9 +55,9 @@ class Gemini(Framed):
         written = NOTATIONS[self.rules.notation].call(call.name, schemas.parsed(call.arguments))
         return self._written(written) + self.rules.call
 
-    def result(self, result: Result) -> TokenCount:
+    def result(self, result: Result, plus: TokenCount) -> TokenCount:
         named = self.text(result.name) if result.name else _UNKNOWN_NAME
-        return super().result(result) + named
+        return super().result(result, plus) + named
 
     def data(self, value: Json) -> TokenCount:
         return self._written(NOTATIONS[self.rules.notation].data(value))

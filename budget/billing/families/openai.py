@@ -77,11 +77,11 @@ class OpenAI(Framed):
         rules = self.rules
         if message.role != "assistant":
             return rules.message
-        calls = message.calls
-        is_silent = message.parts and _UNSPOKEN.issuperset(map(type, message.parts))
-        count = NO_TOKENS if is_silent else rules.reply
-        if len(calls) < 2:
+        kinds = list(map(type, message.parts))
+        count = NO_TOKENS if kinds and _UNSPOKEN.issuperset(kinds) else rules.reply
+        if kinds.count(Call) < 2:
             return count
+        calls = message.calls
         names = sum(self.counter.count(call.name) for call in calls)  # their results go without them
         wrapper = rules.second_call + rules.further_call * (len(calls) - 2)
         return count + TokenCount(wrapper - names, rules.parallel_margin * len(calls))
@@ -104,7 +104,9 @@ class OpenAI(Framed):
             is_shared = rules.shared_system and has_tools and last.role in ("system", "developer")
             return rules.shared_system + _ends_in_word(last) if is_shared else 0
         before = messages[-2]
-        if last.role == "tool" and (before.role == "tool" or len(before.calls) > 1):
+        if last.role == "tool" and (
+            before.role == "tool" or (len(before.parts) > 1 and len(before.calls) > 1)
+        ):
             return _escapes(last)
         if last.role == before.role == "assistant" and last.calls and before.calls:
             return rules.further_call if len(messages) > 2 and messages[-3].calls else rules.second_call

@@ -6,6 +6,7 @@ Schemas come from anywhere, so any value may stand in any place, and references 
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from budget.conversation.parts import Json, Object
 
 _MAX_DEPTH = 48
 _MAX_EXPANSIONS = 32  # of each definition, which keeps the output linear in the schema's size
+_COMPACT_START = re.compile(r'\{("\w+":\S|\})')  # whoever begins so puts no spaces between values later
 
 compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 spaced = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -22,7 +24,7 @@ indented = json.JSONEncoder(ensure_ascii=False, indent=2, default=str).encode
 
 def without_spaces(written: str) -> str:
     """JSON without the white space between its values. Anything else is left as it is."""
-    if not written.startswith("{") or (": " not in written and ", " not in written and "\n" not in written):
+    if not written.startswith("{") or (_COMPACT_START.match(written) and ', "' not in written):
         return written
     try:
         return compact(json.loads(written))
