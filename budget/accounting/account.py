@@ -221,6 +221,10 @@ class Account:
         opened = self._opened(now.subject, now.request_counter, learned)
         self._now = opened._replace(request=now.request, requested_model=now.requested_model)
 
+    def offer_counts(self, totals: RunningTotals) -> None:
+        """From a state. The next request's messages are not counted again where they are the same."""
+        self._now.request_counter.restored = totals
+
     def stored_answer(self) -> StoredAnswer | None:
         answer = self._now.answer
         return answer and StoredAnswer(answer.outcome, answer.verdict, answer.record.suspect, answer.spending)

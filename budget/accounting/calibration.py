@@ -15,6 +15,8 @@ class Bill(NamedTuple):
 
     def calibrated_tokens(self, count: int, rate: float) -> int:
         """For the same part, which may count for more or less in another request."""
+        if count == self.counted:
+            return self.billed
         if 0 <= count < self.counted:
             return round(self.billed * count / self.counted)
         return self.billed + round(rate * (count - self.counted))

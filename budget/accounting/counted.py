@@ -22,7 +22,7 @@ class CountedMessage(NamedTuple):
     role: Role
     content: TokenCount
     boundary_tokens: int = 0
-    has_media: bool = False
+    had_media: bool = False  # set only as it is stored
     blocks: int = 1
     marks: tuple[Mark, ...] = ()
     per_tool: Mapping[str, int] | None = None  # if it does nothing but declare tools
@@ -32,6 +32,14 @@ class CountedMessage(NamedTuple):
         """Worked out when first needed, since a ledger that only measures needs none."""
         digest: str = self.source if isinstance(self.source, str) else self.source.digest
         return digest
+
+    @property
+    def has_media(self) -> bool:
+        return self.had_media if isinstance(self.source, str) else bool(self.source.media)
+
+    def stored(self) -> "CountedMessage":
+        """Without its text."""
+        return CountedMessage(self.digest, *self[1:4], self.has_media, *self[5:])
 
     @property
     def tokens(self) -> int:
@@ -58,6 +66,7 @@ class CountedSetup(NamedTuple):
     is_explicit_only: bool = False
     service_tier: str = ""
     region: str = ""
+    counted_under: str = ""  # a digest of all that the messages' counts depend on, besides the messages
 
     @property
     def margin(self) -> float:

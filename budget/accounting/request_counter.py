@@ -11,7 +11,7 @@ from budget.accounting.counted import CountedMessage, CountedSetup, Mark
 from budget.accounting.totals import START, Row, RunningTotals
 from budget.billing import family_for
 from budget.billing.families.base import MESSAGES_IN_VIEW, Family
-from budget.conversation.counts import NO_TOKENS, TokenCount, ToolsCount
+from budget.conversation.counts import NO_TOKENS, TokenCount, ToolsCount, from_fields
 from budget.conversation.digests import digest_of, digest_of_text
 from budget.conversation.markers import Blocks
 from budget.conversation.parts import Message, Setup, ToolLoad, ToolSet, lasts
@@ -55,6 +55,7 @@ class RequestCounter:
         self._contents: dict[tuple[Family, str], TokenCount] = {}
         self._most_contents = _LEAST_DROPPED_KEPT
         self._has_dropped = False
+        self.restored: RunningTotals | None = None  # the last request of a state, for the first one counted
 
     def count(
         self, reading: Reading, before: CountedRequest | None, calibration: Calibration
@@ -79,6 +80,11 @@ class RequestCounter:
         if before:
             kept = reading.unchanged if alike and skipped == alike.skipped else 0
             last = self._cut_back(before, kept, calibration)
+            self.restored = None
+        elif (
+            self.restored and self.restored.setup.counted_under == counted_setup.counted_under and not skipped
+        ):
+            last = self._restored_rows(family, reading, self.restored.recalibrated(calibration))
         for message in messages[last.length : skipped]:  # without their digests, so that no cache serves them
             last = Row(last, CountedMessage("", message.role, NO_TOKENS), calibration)
         last = self._count_rest(family, reading, counted_setup.tools, last, calibration)
@@ -105,26 +111,36 @@ class RequestCounter:
             self._remember(before.family, dropped, totals.length)
         return totals.last.back_to(kept)
 
+    def _restored_rows(self, family: Family, reading: Reading, restored: RunningTotals) -> Row:
+        """The last of its rows that hold for this request too."""
+        last = START
+        for row, message, item in zip(restored.rows(), reading.messages, reading.mirrors, strict=False):
+            blocks = blocks_in(item)
+            marks = self._marks(family, message, blocks, last.digest) if blocks.markers else ()
+            counted = row.message
+            if counted.source != message.digest or counted.blocks != blocks.length or counted.marks != marks:
+                break
+            last = row
+        return last.back_to(reading.length)
+
     def _count_rest(
         self, family: Family, reading: Reading, tools: ToolsCount, last: Row, calibration: Calibration
     ) -> Row:
         """The last row, once the messages after `last` have theirs."""
         messages = reading.messages
-        for index in range(last.length, reading.length):
-            message = messages[index]
+        setup = reading.setup
+        in_view = deque(messages[max(last.length - MESSAGES_IN_VIEW, 0) : last.length], MESSAGES_IN_VIEW)
+        new = slice(last.length, reading.length)
+        for message, item in zip(messages[new], reading.mirrors[new], strict=True):
+            in_view.append(message)
             remembered = self._has_dropped and self._contents.get((family, message.digest))
             content = remembered or family.content(message)
-            in_view = messages[max(index + 1 - MESSAGES_IN_VIEW, 0) : index + 1]
-            boundary_tokens = family.boundary_tokens(in_view, reading.setup, tools)
-            blocks = blocks_in(reading.mirrors[index])
-            counted = CountedMessage(
-                message, message.role, content, boundary_tokens, bool(message.media), blocks.length
-            )
-            if blocks.markers:
-                counted = counted._replace(marks=self._marks(family, message, blocks, last.digest))
-            if message.role == "system":
-                counted = counted._replace(per_tool=_declared_in(message, family))
-            last = Row(last, counted, calibration)
+            boundary_tokens = family.boundary_tokens(in_view, setup, tools)
+            blocks = blocks_in(item)
+            marks = self._marks(family, message, blocks, last.digest) if blocks.markers else ()
+            per_tool = _declared_in(message, family) if message.role == "system" else None
+            fields = (message, message.role, content, boundary_tokens, False, blocks.length, marks, per_tool)
+            last = Row(last, from_fields(CountedMessage, fields), calibration)
         return last
 
     def _remember(self, family: Family, rows: list[Row], request_length: int) -> None:
@@ -194,6 +210,14 @@ class RequestCounter:
             is_explicit_only=markers.is_explicit_only,
             service_tier=_service_tier(setup),
             region=str((setup.cache_settings or {}).get("inference_geo") or ""),
+            counted_under=digest_of(
+                (
+                    reading.format.api,
+                    replace(setup, system=None, toolset=ToolSet(), max_output=None, model=""),
+                    settings,
+                    tools.tokens.deferred,
+                )
+            ),
         )
 
     def _count_tools(self, family: Family, toolset: ToolSet) -> _CountedTools:

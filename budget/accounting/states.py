@@ -10,9 +10,10 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from budget.accounting.calibration import Bills, Calibration
 from budget.accounting.counted import CountedMessage, CountedSetup
@@ -23,9 +24,11 @@ from budget.errors import ConfigError
 
 VERSION = 1
 
+_WHOLE_FLOATS_END = re.compile(r"\.0(?=[,\]}])")
 _SCALARS = frozenset((str, int, float, bool, type(None)))
 
 T = TypeVar("T")
+WriteList: TypeAlias = Callable[[list[Any]], Any]
 
 
 class StoredRequest(NamedTuple):
@@ -37,22 +40,19 @@ class StoredRequest(NamedTuple):
 
     @classmethod
     def of(cls, totals: RunningTotals) -> StoredRequest:
-        return cls(
-            totals.setup,
-            [row.message._replace(source=row.message.digest) for row in totals.rows()],
-            totals.adjustment,
-        )
+        return cls(totals.setup, [row.message for row in totals.rows()], totals.adjustment)
 
     def totals(self, calibration: Calibration) -> RunningTotals:
         return RunningTotals(self.setup, rows_of(self.messages, calibration), calibration, self.adjustment)
 
 
-def write_state(kind: str, value: object) -> dict[str, Any]:
-    data = _written(value)
+def write_state(kind: str, value: object, write_list: WriteList | None = None) -> dict[str, Any]:
+    """`write_list` may put something shorter in place of each list, which `whole` undoes for `read_state`."""
+    data = written(value, write_list)
     return {"version": VERSION, "kind": kind, "data": data, "digest": _digest(data)}
 
 
-def read_state(kind: str, shape: type[T], state: object) -> T:
+def read_state(kind: str, shape: type[T], state: object, whole: Callable[[Any], Any] | None = None) -> T:
     if not isinstance(state, dict):
         raise ConfigError(f"state must be the dict that {kind}.state() gave, not {type(state).__name__}")
     if (version := state.get("version")) != VERSION:
@@ -63,28 +63,36 @@ def read_state(kind: str, shape: type[T], state: object) -> T:
         raise ConfigError(f"this is a {state['kind']}'s state, so pass it to {state['kind'].title()}")
     try:
         if state["kind"] == kind and state["digest"] == _digest(state["data"]):
-            value: T = _adapter(cast(type, shape)).validate_python(state["data"])
+            data = whole(state["data"]) if whole else state["data"]
+            value: T = _adapter(cast(type, shape)).validate_python(data)
             return value
     except (KeyError, TypeError, ValueError, RecursionError):
         pass
     raise ConfigError(f"the state is damaged: it is not what {kind}.state() gave")
 
 
-def _written(value: Any) -> Any:
+def written(value: Any, write_list: WriteList | None = None) -> Any:
+    kind: type = type(value)
+    if kind in _SCALARS:
+        return value
+    if kind is CountedMessage:
+        value = value.stored()
+    elif kind is list and write_list:
+        return write_list(value)
     if isinstance(value, tuple | list):
         length = len(value)
-        for default in _last_defaults(cast(type, type(value))):
+        for default in _last_defaults(kind):
             if value[length - 1] != default:
                 break
             length -= 1
-        return [item if type(item) in _SCALARS else _written(item) for item in value[:length]]
+        return [item if type(item) in _SCALARS else written(item, write_list) for item in value[:length]]
     if isinstance(value, Bills):
-        return _written(value.items())
+        return written(value.items(), write_list)
     if isinstance(value, Mapping):
-        return {key: _written(item) for key, item in value.items()}
+        return {key: written(item, write_list) for key, item in value.items()}
     if dataclasses.is_dataclass(value):
         fields = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
-        return {field.name: _written(item) for field, item in fields if item != field.default}
+        return {field.name: written(item, write_list) for field, item in fields if item != field.default}
     return str(value) if isinstance(value, str) else value  # an enum's own text
 
 
@@ -95,9 +103,8 @@ def _last_defaults(shape: type) -> tuple[object, ...]:
 
 def _digest(data: object) -> str:
     """The same after a trip through a store that sorts keys, or that writes 1.0 as 1."""
-    return digest_of_text(
-        json.dumps(data, sort_keys=True).replace(".0,", ",").replace(".0]", "]").replace(".0}", "}")
-    )
+    text = json.dumps(data, sort_keys=True, check_circular=False)
+    return digest_of_text(_WHOLE_FLOATS_END.sub("", text))
 
 
 @cache

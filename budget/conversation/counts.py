@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-_from_fields = tuple.__new__  # twice as fast as a named tuple's own, and a first measure makes thousands
+from_fields = tuple.__new__  # twice as fast as a named tuple's own, and a first measure makes thousands
 
 
 class TokenCount(NamedTuple):
@@ -23,10 +23,10 @@ class TokenCount(NamedTuple):
             current_turn_tokens + other.current_turn_tokens,
             notes + other.notes,
         )
-        return _from_fields(TokenCount, sums)
+        return from_fields(TokenCount, sums)
 
     def with_more(self, tokens: int, margin: float) -> "TokenCount":
-        return _from_fields(
+        return from_fields(
             TokenCount, (self.tokens + tokens, self.margin + margin, self.current_turn_tokens, self.notes)
         )
 

@@ -18,7 +18,7 @@ _DIGEST_BYTES = 12  # 16 characters: a state holds one for each message
 
 def digest_of(value: object) -> str:
     """Of a part, a message, a tool set, JSON, or tuples of them."""
-    return digest_of_text(_written(value))
+    return digest_of_text(written_for_digest(value))
 
 
 def digest_of_text(text: str) -> str:
@@ -26,10 +26,10 @@ def digest_of_text(text: str) -> str:
     return b2a_base64(hashed[:_DIGEST_BYTES], newline=False).decode()
 
 
-def _written(value: Any) -> str:
+def written_for_digest(value: Any) -> str:
     kind: type = type(value)
     if kind is tuple:
-        return f"({''.join(map(_written, value))})"
+        return f"({''.join(map(written_for_digest, value))})"
     if kind is str:
         return f"{len(value)}:{value}"
     if kind is bytes:
@@ -39,7 +39,9 @@ def _written(value: Any) -> str:
     text = f"<{kind.__name__}"
     for name, default in fields:
         if (item := getattr(value, name)) is not default and item != default:
-            text += f" {name}={len(item)}:{item}" if type(item) is str else f" {name}={_written(item)}"
+            text += (
+                f" {name}={len(item)}:{item}" if type(item) is str else f" {name}={written_for_digest(item)}"
+            )
     return f"{text}>"
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from budget.conversation.digests import digest_of
+from budget.conversation.digests import digest_of, digest_of_text, written_for_digest
 
 Json: TypeAlias = Any
 Object: TypeAlias = dict[str, Json]
@@ -26,6 +26,8 @@ ReasoningContext: TypeAlias = Literal["", "current_turn", "all_turns"]
 class _HoldsJson:
     """Equal only when written alike: `==` would miss reordered keys, and 1 in place of 1.0 or true."""
 
+    __slots__ = ()
+
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and repr(self) == repr(other)
 
@@ -33,7 +35,7 @@ class _HoldsJson:
         return hash(repr(self))
 
 
-@dataclass(unsafe_hash=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Text:
     """Words, whoever wrote them."""
 
@@ -70,7 +72,7 @@ class Reasoning:
     sealed: bytes | str = ""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Call(_HoldsJson):
     """A request to run a tool."""
 
@@ -81,7 +83,7 @@ class Call(_HoldsJson):
     is_async: bool = False  # the conversation may go on before its result comes
 
 
-@dataclass(unsafe_hash=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Result:
     """What a tool gave back."""
 
@@ -136,7 +138,10 @@ class Message:
 
     @cached_property
     def digest(self) -> str:
-        return digest_of(self)
+        if self.name or self.lapses:
+            return digest_of(self)
+        parts = "".join(map(_written_part, self.parts))
+        return digest_of_text(f"<Message parts=({parts}) role={len(self.role)}:{self.role}>")
 
     @property
     def calls(self) -> list[Call]:
@@ -155,6 +160,20 @@ class Message:
                 if type(inner) is Media:
                     found.append(inner)
         return found
+
+
+def _written_part(part: Part) -> str:
+    """What `written_for_digest` gives, in a third of the time for the usual parts."""
+    if type(part) is Text:
+        return f"<Text text={len(part.text)}:{part.text}>"
+    if type(part) is Result and not (part.is_error or part.is_running or part.by_server):
+        content = "".join(map(_written_part, part.content))
+        name = f"{len(part.name)}:{part.name}"
+        return f"<Result call_id={len(part.call_id)}:{part.call_id} content=({content}) name={name}>"
+    if type(part) is Call and type(part.arguments) is str and not (part.caller or part.is_async):
+        names = f"id={len(part.id)}:{part.id} name={len(part.name)}:{part.name}"
+        return f"<Call arguments={len(part.arguments)}:{part.arguments} {names}>"
+    return written_for_digest(part)
 
 
 @dataclass(eq=False)

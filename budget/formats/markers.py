@@ -22,9 +22,10 @@ def blocks_in(item: Json) -> Blocks:
         return ONE_BLOCK
     content = item.get("content") or item.get("output")
     if _KEYS.isdisjoint(item):
-        return (
-            _blocks(content) if isinstance(content, list) and not _is_one_plain_block(content) else ONE_BLOCK
-        )
+        if not isinstance(content, list):
+            return ONE_BLOCK
+        is_one = len(content) == 1 and isinstance(content[0], dict)
+        return ONE_BLOCK if is_one and _MAY_HOLD_MARKERS.isdisjoint(content[0]) else _blocks(content)
     if isinstance(content, list):
         return _blocks([*content, *({_OWN_BLOCK: item[key]} for key in _KEYS.intersection(item))])
     return _blocks([item])
@@ -75,10 +76,6 @@ def without_markers(item: Json) -> Json:
         if isinstance(content := kept.get(key), list):
             kept[key] = [block for block in map(without_markers, content) if block != {}]
     return kept
-
-
-def _is_one_plain_block(content: list[Json]) -> bool:
-    return len(content) == 1 and type(content[0]) is dict and _MAY_HOLD_MARKERS.isdisjoint(content[0])
 
 
 def _blocks(content: Json) -> Blocks:

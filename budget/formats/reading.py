@@ -154,8 +154,7 @@ def _read_rest(
     messages = (
         before.messages if is_growth and len(before.messages) == unchanged else before.messages[:unchanged]
     )
-    for index in range(unchanged, len(mirrors)):
-        messages.append(known.get(index) or _read_message(chosen, mirrors[index], index))
+    _read_into(messages, chosen, mirrors, known)
     settings_trace = before.settings_trace if settings is before.settings else []
     length = len(mirrors)
     return Reading(
@@ -199,11 +198,22 @@ def read_item(wire: Format, item: object, index: int) -> Message:
     return _read_message(wire, mirror(item, f"{wire.key}[{index}]"), index)
 
 
+def _read_into(messages: list[Message], wire: Format, mirrors: list[Json], known: dict[int, Message]) -> None:
+    """Those that `messages` lacks."""
+    read_usual = wire.read_usual
+    for index in range(len(messages), len(mirrors)):
+        item = mirrors[index]
+        messages.append(
+            known[index] if index in known else read_usual(item) or _read_message(wire, item, index)
+        )
+
+
 def _read_message(wire: Format, item: Json, index: int) -> Message:
+    place = f"{wire.key}[{index}]"
     try:
-        return wire.read_usual(item) or wire.read_message(item, f"{wire.key}[{index}]")
+        return wire.read_message(item, place)
     except UnreadableError as error:
-        raise error.at(f"{wire.key}[{index}]") from None
+        raise error.at(place) from None
 
 
 def _read_setup(chosen: Format, settings: Object, before: Setup) -> Setup:

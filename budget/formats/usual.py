@@ -6,9 +6,12 @@ names no places. For anything else it gives None, and leaves that to the format,
 
 from __future__ import annotations
 
-from budget.conversation.parts import Call, Json, Message, Part, Result, Text
-from budget.formats.mirror import plain
+from contextlib import suppress
 
+from budget.conversation.parts import Call, Json, Message, Part, Result, Text
+from budget.formats.mirror import UnreadableError, plain
+
+_MOST_BLOCKS = 64  # or calls, of one message, since each is added to a tuple
 _SPEAKERS = ("user", "assistant")
 _CHAT_KEYS = frozenset({"role", "content", "tool_calls", "tool_call_id"})
 _CHAT_CALL_KEYS = frozenset({"id", "type", "function"})
@@ -27,7 +30,7 @@ def chat_message(item: Json) -> Message | None:
     if role == "tool":
         call_id = item.get("tool_call_id")
         return Message(role, (Result(call_id, "", parts),)) if type(call_id) is str else None
-    if role == "assistant" and type(calls := item.get("tool_calls")) is list:
+    if role == "assistant" and type(calls := item.get("tool_calls")) is list and len(calls) <= _MOST_BLOCKS:
         for value in calls:
             if (call := _chat_call(value)) is None:
                 return None
@@ -73,7 +76,9 @@ def _texts(content: Json, types: tuple[str, ...]) -> tuple[Part, ...] | None:
         return (Text(content),) if content else ()
     if type(content) is not list:
         return () if content is None else None
-    parts = []
+    parts: tuple[Part, ...] = ()
+    if len(content) > _MOST_BLOCKS:
+        return None
     for block in content:
         if (
             type(block) is not dict
@@ -82,8 +87,8 @@ def _texts(content: Json, types: tuple[str, ...]) -> tuple[Part, ...] | None:
         ):
             return None
         if text:
-            parts.append(Text(text))
-    return tuple(parts)
+            parts += (Text(text),)
+    return parts
 
 
 def _chat_call(value: Json) -> Call | None:
@@ -109,7 +114,8 @@ def _anthropic_part(block: Json) -> Part | None:
         and "caller" not in block
         and type(block.get("id")) is type(block.get("name")) is str
     ):
-        return Call(block["id"], block["name"], plain(block.get("input")) or {})
+        with suppress(UnreadableError):
+            return Call(block["id"], block["name"], plain(block.get("input")) or {})
     if kind == "tool_result" and "status" not in block and type(block.get("tool_use_id")) is str:
         is_error = block.get("is_error", False)
         content = _texts(block.get("content"), ("text",))

@@ -17,6 +17,7 @@ from budget.loop.caps import Caps
 from budget.loop.history import History
 from budget.loop.options import Pin
 from budget.loop.owners import Owner
+from budget.loop.state_pages import StatePages
 from budget.loop.summaries import StoredSummary
 from budget.policy.machine import Machine
 from budget.policy.plan import Plan
@@ -34,6 +35,7 @@ class Conversation:
         self.history = history
         self.summary: StoredSummary | None = None
         self.caps = Caps()
+        self.pages = StatePages()
         self.pin: Pin | None = None  # that its plan was last checked against
         self._holder: object = holder
         self._on_takeover: Callable[[], None] | None = None  # set while its holder is a stream

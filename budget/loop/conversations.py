@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypedDict
 
 from budget.accounting.account import Account
@@ -20,6 +21,7 @@ from budget.loop.model_call import ModelCall
 from budget.loop.options import Pin
 from budget.loop.owners import Owner
 from budget.loop.records import LIFETIME_SECONDS, Kind, report_fault
+from budget.loop.state_pages import StatePages
 from budget.loop.summaries import Summaries
 from budget.loop.turns import Found, Turn, Turns
 from budget.policy.machine import Machine
@@ -84,6 +86,7 @@ def save(conversation: Conversation, *, is_answered: bool, reply_id: str) -> Non
         conversation.renewed_at = time.time()
         owner.records.renew("summary", [summary_name])
         owner.records.renew("cap", conversation.caps.names())
+        conversation.pages = StatePages()  # so that all are written again
     conversation.start_revision()
     turn = Turn(
         conversation=conversation.id,
@@ -98,20 +101,23 @@ def save(conversation: Conversation, *, is_answered: bool, reply_id: str) -> Non
     is_shared = owner.memory.storage.is_shared
     values = _state_record(conversation) if is_shared else {}
     names = Turns(owner.records, conversation.terms, history).names_to_file_under(reply_id)
-    owner.records.put(values | {("turn", name): turn for name in names})
+    if not owner.records.put(values | {("turn", name): turn for name in names}):
+        conversation.pages = StatePages()
     for dropped in owner.memory.keep(conversation):
         # With no shared store, a state is written only now that it is needed.
         if not is_shared and (dropped is conversation or dropped.is_free):
+            dropped.pages = StatePages()  # that store drops entries of its own accord
             dropped.owner.records.put(_state_record(dropped))
 
 
 def _state_record(conversation: Conversation) -> dict[tuple[Kind, str], Json]:
+    machine = conversation.machine
     saved = _Saved(
         revision=conversation.revision,
         previous_revision=conversation.previous_revision,
-        guard=state_of(conversation.machine.progress, conversation.machine.account),
+        guard=state_of(machine.progress, machine.account, conversation.pages.written),
     )
-    return {("state", conversation.id): saved}
+    return conversation.pages.take_new() | {("state", conversation.id): saved}
 
 
 def _inherit(conversation: Conversation, found: Found | None, live: Conversation | None) -> bool:
@@ -119,7 +125,7 @@ def _inherit(conversation: Conversation, found: Found | None, live: Conversation
     owner = conversation.owner
     if found is None:
         if owner.version_1 and (state := owner.version_1.guard_state(conversation.history)):
-            _resume(conversation.machine, state)
+            _resume(conversation.machine, state, conversation)
         return False
     turn = found.turn
     conversation.renewed_at = turn["renewed_at"]
@@ -131,14 +137,14 @@ def _inherit(conversation: Conversation, found: Found | None, live: Conversation
         return found.is_later and turn["revision"] == live.revision
     saved: _Saved | None = owner.records.get_one("state", turn["conversation"])
     if saved and turn["revision"] == saved["revision"]:
-        _resume(conversation.machine, saved["guard"])
+        _resume(conversation.machine, saved["guard"], conversation)
         conversation.id = turn["conversation"]
         conversation.revision = turn["revision"]
         return found.is_later
     if saved and turn["revision"] == saved["previous_revision"]:  # as when the user edits their last message
         account = conversation.machine.account
         sibling = Machine(Account(account.subject, account.api, account.clock), Progress())
-        _resume(sibling, saved["guard"])
+        _resume(sibling, saved["guard"], conversation)
         conversation.machine.branch_from(sibling)
     return False
 
@@ -154,9 +160,10 @@ def _may_keep_summary(conversation: Conversation, found: Found, turns: Turns, *,
     return is_next_turn and not turns.has_other_conversation(found.turn["conversation"])
 
 
-def _resume(machine: Machine, state: Json) -> None:
+def _resume(machine: Machine, state: Json, conversation: Conversation) -> None:
+    whole = partial(conversation.pages.whole, records=conversation.owner.records)
     try:
-        machine.progress = resume(state, machine.account)
+        machine.progress = resume(state, machine.account, whole)
     except ConfigError as error:
         report_fault(str(error))
 

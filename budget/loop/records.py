@@ -23,7 +23,7 @@ from budget.loop.stores import Store, put_all
 from budget.loop.stores.memory import MemoryStore
 
 T = TypeVar("T")
-Kind: TypeAlias = Literal["turn", "state", "summary", "cap", "line"]
+Kind: TypeAlias = Literal["turn", "state", "page", "summary", "cap", "line"]
 
 VERSION = 2
 LIFETIME_SECONDS = 7 * 24 * 3600
@@ -75,12 +75,17 @@ class Records(NamedTuple):
     def get_one(self, kind: Kind, name: str) -> Json:
         return self.get(kind, [name])[0]
 
-    def put(self, values: Mapping[tuple[Kind, str], Json]) -> None:
-        """By kind and name."""
+    def put(self, values: Mapping[tuple[Kind, str], Json]) -> bool:
+        """By kind and name. False if they have not reached the store."""
         keys = [self._key(kind, name) for kind, name in values]
         entries = {key: self._encode(key, value) for key, value in zip(keys, values.values(), strict=True)}
         put_all(self.storage.local, entries, LIFETIME_SECONDS)
-        self.storage.try_shared(lambda store: put_all(store, entries, LIFETIME_SECONDS))
+
+        def share(store: Store) -> bool:
+            put_all(store, entries, LIFETIME_SECONDS)
+            return True
+
+        return self.storage.try_shared(share) or not self.storage.is_shared
 
     def add(self, kind: Kind, name: str, value: Json) -> Json:
         """`value`, or the one that another thread or worker wrote first."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from budget.accounting.account import Account
 from budget.accounting.learned import Learned
 from budget.accounting.settling import StoredAnswer
 from budget.accounting.snapshot import Snapshot, basis_of
-from budget.accounting.states import StoredRequest, read_state, write_state
+from budget.accounting.states import StoredRequest, WriteList, read_state, write_state
 from budget.conversation.counts import ToolsCount
 from budget.policy.anchors import Anchor, Anchors
 from budget.policy.attempts import Asked, Attempts
@@ -63,11 +63,11 @@ class _StoredGuard(NamedTuple):
     asked: Asked | None
     send: _StoredSend | None
     refused: Mapping[str, Refused]
-    anchors: tuple[_StoredAnchor, ...]
+    anchors: list[_StoredAnchor]
     cleared_calls: list[str]
 
 
-def state_of(progress: Progress, account: Account) -> dict[str, Any]:
+def state_of(progress: Progress, account: Account, write_list: WriteList | None = None) -> dict[str, Any]:
     stored = _StoredGuard(
         learned=account.learned,
         state=progress.state,
@@ -75,15 +75,15 @@ def state_of(progress: Progress, account: Account) -> dict[str, Any]:
         asked=progress.asked,
         send=progress.send and _stored_send(progress.send, account),
         refused=progress.refused,
-        anchors=tuple(_stored_anchor(at, anchor) for at, anchor in sorted(progress.anchors.by_index.items())),
+        anchors=[_stored_anchor(at, anchor) for at, anchor in sorted(progress.anchors.by_index.items())],
         cleared_calls=sorted(progress.cleared_calls),
     )
-    return write_state("guard", stored)
+    return write_state("guard", stored, write_list)
 
 
-def resume(state: object, account: Account) -> Progress:
+def resume(state: object, account: Account, whole: Callable[[Any], Any] | None = None) -> Progress:
     """Put what a state has learned into the account, and return the rest."""
-    stored = read_state("guard", _StoredGuard, state)
+    stored = read_state("guard", _StoredGuard, state, whole)
     account.restore(stored.learned)
     progress = Progress(
         state=stored.state,
@@ -121,7 +121,9 @@ def _stored_send(send: Send, account: Account) -> _StoredSend:
 def _resumed_send(stored: _StoredSend, account: Account) -> Send | None:
     if stored.model != account.identity or stored.vocabulary != account.record.vocabulary:
         return None
-    snapshot = account.snapshot_of(stored.request.totals(account.record.calibration))
+    totals = stored.request.totals(account.record.calibration)
+    account.offer_counts(totals)
+    snapshot = account.snapshot_of(totals)
     basis = basis_of(snapshot)._replace(max_output=stored.max_output, time=stored.time)
     if stored.answer:
         account.resume_answer(stored.answer, basis)

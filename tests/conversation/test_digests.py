@@ -1,4 +1,9 @@
+import pytest
+from histories import WRITERS, reads
+
+from budget.conversation.digests import digest_of
 from budget.conversation.parts import Call, Data, Media, Message, Reasoning, Result, Text
+from budget.formats.reading import empty_reading, read
 
 MESSAGES = [
     Message("user", (Text("Grüße \ud800"), Media("image", b"\x89PNG", "image/png")), "ann"),
@@ -23,3 +28,10 @@ def test_messages_that_are_written_differently_have_different_digests():
     assert len({Message(role, parts).digest for parts in contents for role in ("user", "tool")}) == 2 * len(
         contents
     )
+
+
+@pytest.mark.parametrize("writer", WRITERS, ids=lambda writer: type(writer).__name__)
+def test_the_quick_way_to_a_messages_digest_gives_the_same(writer):
+    items = [writer.user("é"), *writer.items(reads(2, 5, text="Hi.", thinking="Hm.", user="Go."))]
+    for message in read({writer.key: items}, None, empty_reading(None)).messages:
+        assert message.digest == digest_of(message)

@@ -49,7 +49,7 @@ class Framed(Family):
         margins = _text_margins(model, self.rules, counter)
         self._share = margins["share"]
         self._scatter = margins["scatter"]
-        self._has_margin = any(margins.values())
+        self.is_counter_exact = counter.exact and not any(margins.values())
         self._keeps_reasoning = self.rules.keeps_reasoning
         self._variants = {self._keeps_reasoning: self}  # by whether they keep reasoning
 
@@ -128,8 +128,8 @@ class Framed(Family):
     def parts(self, parts: Iterable[Part], total: TokenCount) -> TokenCount:
         """Each adds to `total` as it goes, which spares a long history thousands of sums."""
         for part in parts:
-            if type(part) is Text:
-                total = self.text(part.text, plus=total)
+            if type(part) is Text and self.is_counter_exact:
+                total = total.with_more(self.counter.count(part.text), 0)
             elif type(part) is Result:
                 total = self.result(part, total)
             else:
@@ -138,7 +138,9 @@ class Framed(Family):
 
     def part(self, part: Part) -> TokenCount:
         match part:
-            case Text() | Result() | Call():
+            case Text():
+                return self.text(part.text)
+            case Result() | Call():
                 return self.parts((part,), NO_TOKENS)
             case Reasoning():
                 return self.reasoning(part)
@@ -200,7 +202,7 @@ class Framed(Family):
         tokens = 0
         for text in texts:
             tokens += self.counter.count(text)
-        return plus.with_more(tokens, self.text_margin(tokens) if self._has_margin else 0)
+        return plus.with_more(tokens, 0 if self.is_counter_exact else self.text_margin(tokens))
 
     def text_margin(self, tokens: int) -> float:
         """How far the counter may be off: a bias that grows with the text, and a scatter that evens out."""

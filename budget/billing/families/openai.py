@@ -98,7 +98,8 @@ class OpenAI(Framed):
         return self.while_replayed(self.text(reasoning.text) + self.rules.held_reasoning).guessed(1, note)
 
     def family_boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
-        last, rules = messages[-1], self.rules
+        last = messages[-1]
+        rules = self.rules
         if len(messages) == 1:
             has_tools = setup.toolset.tools or setup.toolset.response_schema
             is_shared = rules.shared_system and has_tools and last.role in ("system", "developer")

@@ -24,7 +24,7 @@ indented = json.JSONEncoder(ensure_ascii=False, indent=2, default=str).encode
 
 def without_spaces(written: str) -> str:
     """JSON without the white space between its values. Anything else is left as it is."""
-    if not written.startswith("{") or (_COMPACT_START.match(written) and ', "' not in written):
+    if not written.startswith("{") or _COMPACT_START.match(written):
         return written
     try:
         return compact(json.loads(written))
