@@ -115,6 +115,11 @@ class Account:
         request = now.request_counter.count(reading, now.request, now.record.calibration)
         return Measurement(request, self.snapshot_of(request.totals))
 
+    def count_apart(self, request: object) -> CountedRequest:
+        """For one that has nothing in common with the last, which is then not compared with it."""
+        reading = read(request, self.api, empty_reading(self.api))
+        return self._now.request_counter.count(reading, None, self.record.calibration)
+
     def count_tools(self, reading: Reading) -> ToolsCount:
         """With nothing learned from bills."""
         return self._now.request_counter.count_tools(reading)

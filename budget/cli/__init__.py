@@ -9,22 +9,13 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
+from importlib import import_module
 from typing import NoReturn
 
-from budget.cli import bench, cap, count, overhead, proxy, replay, report
 from budget.cli.screen import complain
 from budget.errors import BudgetError
 
-_COMMANDS = {
-    "report": report,
-    "overhead": overhead,
-    "count": count,
-    "cap": cap,
-    "bench": bench,
-    "replay": replay,
-    "proxy": proxy,
-}
+_COMMANDS = ("report", "overhead", "count", "cap", "bench", "replay", "proxy")
 _OVER_BUDGET, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # a large log is millions of them, and none is garbage
 
@@ -38,18 +29,26 @@ class _Parser(argparse.ArgumentParser):
         raise SystemExit(_BAD_INPUT)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(first_word: str) -> argparse.ArgumentParser:
+    """If the first word is a command, the others are not even imported."""
     parser = _Parser(
         prog="budget",
         description="Token accounting for LLM agent loops.",
         epilog="FILE may be - for standard input. Exits 0, 1 when a budget is exceeded, or 2 on an error.",
         allow_abbrev=False,  # an abbreviation would break when a later release adds a flag
     )
-    parser.add_argument("--version", action="version", version=f"budget {version('token-budget')}")
+    if first_word not in _COMMANDS:
+        from importlib.metadata import version
+
+        parser.add_argument("--version", action="version", version=f"budget {version('token-budget')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
-        summary = module.__doc__
-        module.add_arguments(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+    for name in [first_word] if first_word in _COMMANDS else _COMMANDS:
+        module = import_module(f"budget.cli.{name}")
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        command.set_defaults(run=module.run)
+        module.add_arguments(command)
     return parser
 
 
@@ -79,10 +78,11 @@ def _run(argv: Sequence[str] | None) -> bool:
     thresholds = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        arguments = _parser().parse_args(argv)
+        words = sys.argv[1:] if argv is None else argv
+        arguments = _parser(words[0] if words else "").parse_args(words)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
-            return bool(_COMMANDS[arguments.command].run(arguments))
+            return bool(arguments.run(arguments))
     finally:
         gc.set_threshold(*thresholds)
         sys.stdout.flush()

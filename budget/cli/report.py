@@ -11,6 +11,7 @@ from typing import Any
 
 from rich.text import Text
 
+from budget.accounting.advice import tools_cure
 from budget.accounting.ledger import Ledger, account_of
 from budget.accounting.snapshot import Snapshot, basis_of, limit_of
 from budget.cli import inputs, spend_report
@@ -23,7 +24,6 @@ from budget.cli.screen import Screen, counted, dollars, percent, plain, print_js
 from budget.config import Config
 from budget.conversation import parts
 from budget.conversation.turns import answers, never_called
-from budget.policy.diagnosis import tools_cure
 
 _LISTED = 5
 _MANY_TOOL_TOKENS = 10_000

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.text import Text
 
 _Item = TypeVar("_Item")
@@ -31,6 +30,8 @@ def print_json(value: object) -> None:
 
 def progress(items: Iterable[_Item], label: str, length: int | None = None) -> Iterable[_Item]:
     """The items, behind a bar on standard error if that is a terminal."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
     console = Console(stderr=True)
     columns = TextColumn(label), BarColumn(), MofNCompleteColumn()
     with Progress(

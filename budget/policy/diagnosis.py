@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
 
-from budget.accounting.snapshot import Snapshot
-from budget.config import Config
-from budget.conversation.parts import Message
-from budget.conversation.turns import never_called
+from budget.accounting.advice import tools_cure
 from budget.errors import ContextOverflowError
 from budget.policy.outline import Outline, outline_of
 from budget.policy.view import View
-from budget.tools.declared import FIND_TOOLS
 
 _TOOLS_NAMED = 5
 _FLOOR_PARTS = {
@@ -64,25 +59,6 @@ def _floor_too_large(view: View, outline: Outline) -> tuple[str, str]:
         f"{_size(view)}, and no compaction can take it under {sum(sizes.values()):,} tokens ({parts}). "
         f"The largest part is {part}. {advice}, or use a model with a larger window.{cure}"
     )
-
-
-def tools_cure(snapshot: Snapshot, messages: Sequence[Message], config: Config) -> str:
-    """How to send fewer tools, and which of them would not have been missed."""
-    cure = "Set max_tool_tokens to hold tools back until the model searches for them"
-    if config.max_tool_tokens and config.max_tool_tokens < snapshot.tools:
-        cure = "max_tool_tokens holds tools back only where the model can search for them"
-    elif config.max_tool_tokens:
-        cure = "Lower max_tool_tokens"
-    if FIND_TOOLS.name not in snapshot.per_tool:
-        cure += "; unless the provider has a tool search, declare budget.tools.definitions() too"
-    sizes = snapshot.per_tool
-    unused = sorted(never_called(sizes, messages), key=sizes.__getitem__, reverse=True)
-    if not unused:
-        return f"{cure}."
-    named = ", ".join(map(repr, unused[:_TOOLS_NAMED]))
-    if len(unused) > _TOOLS_NAMED:
-        named += f" and {len(unused) - _TOOLS_NAMED:,} more"
-    return f"{cure}. Never called, and {sum(map(sizes.__getitem__, unused)):,} tokens in all: {named}."
 
 
 def _not_shrunk(view: View) -> tuple[str, str]:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from urllib.parse import parse_qsl
 
-from pydantic_core import from_json
-
-from budget.conversation.parts import Json, Object
+from budget.conversation.parts import Object
 from budget.errors import RequestError
 from budget.formats.identities import credentials_in, end_users_in
+from budget.formats.json_bytes import parse_json
 from budget.formats.paths import Endpoint, endpoint_at
 from budget.formats.reading import split
 from budget.loop.door import Door
@@ -47,7 +45,7 @@ class ProxyCall(ModelCall):
     def __init__(self, caller: Caller, endpoint: Endpoint, raw: bytes, host: str) -> None:
         self.caller = caller
         self.raw = raw
-        self.body: Object = _parsed(caller.decompressed(raw))
+        self.body: Object = parse_json(caller.decompressed(raw))
         if not isinstance(self.body, dict):
             raise RequestError("the body is no JSON object")
         self.wire = endpoint.wire
@@ -66,15 +64,6 @@ class ProxyCall(ModelCall):
 
     def digest(self, index: int) -> str | None:
         return self.first_digests.get(index)
-
-
-def _parsed(body: bytes) -> Json:
-    try:
-        return from_json(body, cache_strings="keys")
-    except (
-        ValueError
-    ):  # it is the faster, but refuses half a surrogate pair, which JavaScript may cut and send
-        return json.loads(body)
 
 
 class ProxyDoor(Door):

@@ -45,7 +45,7 @@ def read_log_or_request(path: str, model: str | None = None) -> Any:
 
 
 def _first_records(data: bytes) -> Iterator[Record | None]:
-    return (record_in(line) for line in islice(lines_in(data), _LINES_TRIED) if line.rstrip().endswith("}"))
+    return (record_in(line) for line in islice(lines_in(data), _LINES_TRIED) if line.rstrip().endswith(b"}"))
 
 
 def _has_lines_of_json(data: bytes, path: str) -> bool:

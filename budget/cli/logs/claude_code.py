@@ -25,6 +25,9 @@ PROGRAM = "Claude Code"
 _MAIN = ""
 _NO_MODEL = "<synthetic>"  # marks a reply that the program wrote itself, such as an error
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_USUAL_KEYS = frozenset((*_COUNTS, "cache_creation"))
+# The values of a usage's other fields that leave its price as it is.
+_NOTHING_SPECIAL = ("standard", "not_available", {"web_search_requests": 0, "web_fetch_requests": 0})
 _FROM_USER = ("file", "queued_command")  # other attachments are the program's reminders, and so overhead
 
 
@@ -75,7 +78,24 @@ def _side_calls(path: Path, notes: list[str]) -> Iterator[Request]:
 
 
 def _usage(figures: Record) -> Usage:
-    return read_outcome(figures).usage or Usage()
+    return _usual_usage(figures) or read_outcome(figures).usage or Usage()
+
+
+def _usual_usage(figures: Record) -> Usage | None:
+    """What `read_outcome` gives for nearly every response in a log, in a tenth of the time; else None."""
+    if any(
+        value and key not in _USUAL_KEYS and value not in _NOTHING_SPECIAL for key, value in figures.items()
+    ):
+        return None
+    by_lifetime = figures.get("cache_creation") or {}
+    writes = {
+        name: tokens for name in ("5m", "1h") if (tokens := by_lifetime.get(f"ephemeral_{name}_input_tokens"))
+    }
+    counts = [figures.get(key, 0) for key in _COUNTS]
+    if not all(type(count) is int and count >= 0 for count in (*counts, *writes.values())):
+        return None
+    fresh, output, reads, written = counts
+    return Usage(fresh, reads, writes, output) if sum(writes.values()) == written else None
 
 
 @dataclass
@@ -113,7 +133,7 @@ class _Reader:
         self._time = time_of(record, self._time)
         self._note_session(record)
         is_boundary = record.get("subtype") == "compact_boundary"
-        is_attached = at(record, "attachment.type") in _FROM_USER
+        is_attached = "attachment" in record and at(record, "attachment.type") in _FROM_USER
         if not (owns(record) or is_boundary or is_attached):
             if uuid and parent:
                 self._places[uuid] = parent
@@ -161,6 +181,8 @@ class _Reader:
             context.messages.append({"role": "assistant", "content": response.blocks})
         response.blocks += [block for block in _blocks_of(message) if block not in response.blocks]
         figures = message.get("usage") or {}
+        if figures == response.figures:  # each block repeats it
+            return
         if not tokens_at(figures, *_COUNTS):  # zeroed when it was carried over a compaction
             return
         if _is_copied(record):

@@ -46,9 +46,11 @@ def request_of(ledger: Ledger, context: Context, length: int) -> Record:
 
 
 def count_context(ledger: Ledger, context: Context) -> CountedContext:
-    totals = basis_of(ledger.measure(context.messages)).totals
-    rows, reading = totals.rows(), account_of(ledger).reading
-    sizes, counts = [row.tokens for row in rows], [0, *(row.count for row in rows)]
+    request = account_of(ledger).count_apart(context.messages)
+    reading = request.reading
+    rows = request.totals.rows()
+    sizes = [row.tokens for row in rows]
+    counts = [0, *(row.count for row in rows)]
     edges = list(accumulate(sizes, initial=0))
     return CountedContext(
         context,

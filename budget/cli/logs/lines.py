@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from typing import IO, Any
 from budget import text_files
 from budget.cli import inputs
 from budget.cli.logs.log import Record
+from budget.formats.json_bytes import parse_json
 
 _MAX_LOG_BYTES = 1 << 30
 _MAX_HEADER_BYTES = 1 << 22
@@ -43,14 +43,15 @@ def _unpacked(packed: IO[bytes]) -> Iterator[Any]:
         raise ValueError(error) from error
 
 
-def lines_in(data: bytes) -> Iterable[str]:
-    """The programs write UTF-8, and may stop in the middle of a character."""
-    return io.TextIOWrapper(io.BytesIO(data), text_files.detect_encoding(data), errors="replace")
+def lines_in(data: bytes) -> Iterable[bytes]:
+    """In UTF-8. A program may have stopped in the middle of a character."""
+    encoding = text_files.detect_encoding(data)
+    return io.BytesIO(data if encoding == "utf-8" else data.decode(encoding, "replace").encode())
 
 
-def record_in(line: str | bytes) -> Record | None:
+def record_in(line: bytes) -> Record | None:
     try:
-        record = json.loads(line)
+        record = parse_json(line)
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None
@@ -62,7 +63,7 @@ def records_in(data: bytes, name: str, notes: list[str]) -> Iterator[Record]:
     for number, line in enumerate(lines_in(data), 1):
         if (record := record_in(line)) is not None:
             yield record
-        elif line.endswith("\n") and not line.isspace():
+        elif line.endswith(b"\n") and not line.isspace():
             damaged.append(number)
     if damaged:
         others = f" and {len(damaged) - 1:,} more" if damaged[1:] else ""

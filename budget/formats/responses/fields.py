@@ -35,9 +35,11 @@ def fields(value: object) -> Fields:
 
 def at(holder: Fields, path: str) -> Any:
     """The value at a dotted path, or None."""
+    if "." not in path:
+        return holder.get(path)
     key, _, rest = path.partition(".")
     value = holder.get(key)
-    return at(fields(value), rest) if rest and value is not None else value
+    return None if value is None else at(fields(value), rest)
 
 
 def amount(value: object) -> float | None:
