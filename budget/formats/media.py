@@ -68,7 +68,15 @@ def read_other(
         return {key: value for key, value in inner.items() if key in ("title", "context", "revised_prompt")}
 
     rest = _without_markers(plain(replace_blocks(block.fields, without_file)))
-    return [Opaque(kind or "untyped", rest, id, (refers_to,) if refers_to else (), lasts), *files]
+    other = Opaque(kind or "untyped", rest, id, (refers_to,) if refers_to else (), lasts)
+    return [other, *files, CITATIONS] if _is_search_result_to_cite(block, kind) else [other, *files]
+
+
+def _is_search_result_to_cite(block: Node, kind: str) -> bool:
+    if kind not in ("search_result", "searchResult"):
+        return False
+    found = block.child_if_object(kind) if kind in block else block
+    return bool(found.child_if_object("citations").get("enabled"))
 
 
 def read_media_or_other(block: Node, kind: str) -> list[Part]:

@@ -79,6 +79,8 @@ class OpenAIChat(Format):
                 setup = replace(setup, thinking="enabled" if is_on else "disabled")
             if budget := reasoning.number("max_tokens"):
                 setup = replace(setup, thinking="enabled", thinking_budget=budget)
+        if settings.get("enable_thinking") is False or settings.get("disable_reasoning") is True:
+            setup = replace(setup, thinking="disabled")  # as Alibaba and Cerebras spell it
         return with_shared_settings(setup, settings)
 
     def read_message(self, item: Json, place: str) -> Message:

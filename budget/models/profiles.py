@@ -71,6 +71,7 @@ class Rules(Protocol):
     large_image_relative_margin: float
     image_frame: TokenCount
     document_frame: TokenCount
+    recording_frame: TokenCount
     page: TokenCount  # for each page of a PDF, beside its text
     page_text: bool
     page_text_relative_margin: float

@@ -217,6 +217,6 @@ def test_a_deferred_tool_costs_nothing_until_it_is_referenced():
 
 
 def test_every_public_name_exists_and_counting_imports_little():
-    assert all(getattr(budget, name).__name__ == name for name in budget.__all__)
+    assert all(getattr(budget, name).__name__.removeprefix("budget.") == name for name in budget.__all__)
     script = "import budget, sys; budget.counter('estimate'); print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

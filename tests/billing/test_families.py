@@ -381,3 +381,23 @@ def test_only_old_gemini_bills_a_response_schema_and_only_in_its_own_dialect():
     assert (
         tokens("gemini-2.0-flash", "response_json_schema") == tokens("gemini-2.5-pro", "response_schema") == 0
     )
+
+
+def test_claudes_search_results_bring_the_prompt_for_citations():
+    def total(citations):
+        found = {"type": "search_result", "source": "a", "title": "b", "content": [], "citations": citations}
+        result = {"type": "tool_result", "tool_use_id": "1", "content": [found]}
+        return measure("claude-haiku-4-5", [{"role": "user", "content": [result]}]).total
+
+    assert total({"enabled": True}) - total({"enabled": False}) == pytest.approx(570, abs=2)
+
+
+def test_parallel_results_that_are_json_are_not_quoted():
+    def framing(text):
+        calls = [{"id": id, "type": "function", "function": {"name": "f", "arguments": "{}"}} for id in "ab"]
+        results = [{"role": "tool", "tool_call_id": id, "content": text} for id in "ab"]
+        total = measure("gpt-4o", [HELLO, {"role": "assistant", "tool_calls": calls}, *results]).total
+        return total - 2 * budget.counter("gpt-4o").count(text)
+
+    rows = json.dumps([{"a": "b"}] * 20, indent=1)
+    assert framing(rows) == framing("plain") < framing(f"Rows: {rows}")

@@ -53,6 +53,7 @@ def measure(model, messages, host=None, **settings):
         ("qwen2.5-7b-instruct", "qwen3", "Qwen-Qwen2.5-7B-Instruct"),
         ("qwen3-coder-30b", "qwen3", "Qwen3-Coder"),
         ("qwen3.5-9b", "qwen3", "Qwen3.5-4B"),
+        ("mimo-vl-7b-rl", "qwen3", "MiMo-VL"),
         ("llama-3.3-70b-instruct", "llama3_1", "meta-llama-Llama-3.3-70B-Instruct"),
         ("gpt-oss-20b", "gptoss", "openai-gpt-oss-120b"),
         ("open-mistral-nemo", "mistral_nemo", "mistralai-Mistral-Nemo-Instruct-2407"),
@@ -123,6 +124,8 @@ def test_the_items_of_one_response_are_framed_once():
     [
         {"thinking": {"type": "disabled"}},
         {"reasoning_effort": "none"},
+        {"enable_thinking": False},
+        {"disable_reasoning": True},
         {"chat_template_kwargs": {"enable_thinking": False}},
     ],
     ids=json.dumps,
@@ -139,3 +142,31 @@ def test_deepseek_keeps_earlier_reasoning_only_with_tools():
         ledger.measure({"messages": messages, "tools": tools}).per_message[1] for tools in ([], TOOLS, [])
     ]
     assert sizes[0] == sizes[2] < sizes[1] - 1_000
+
+
+def test_deepseek_asks_for_effort_by_default_only_on_its_own_api_and_under_the_models_own_name():
+    def total(host, **settings):
+        return measure("deepseek-v4-flash", [HELLO], host, **settings).total
+
+    plain = total("deepseek", thinking={"type": "disabled"})
+    assert total("deepseek") == total("together", reasoning_effort="high") == plain + 79
+    assert total("together") == plain
+    aliased = {"messages": [HELLO], "model": "deepseek-reasoner"}
+    assert budget.Ledger("deepseek-v4-flash").measure(aliased).total <= plain
+
+
+def test_thinking_between_tags_lapses_like_any_reasoning():
+    thoughtful = REPLY | {"content": f"<think>\n{'word ' * 500}</think>\n\n{REPLY['content']}"}
+    plain = measure("glm-4.7", [HELLO, REPLY, HELLO]).total
+    assert measure("glm-4.7", [HELLO, thoughtful, HELLO]).total == plain
+    assert measure("llama-3.3-70b", [HELLO, thoughtful, HELLO]).total > 500
+
+
+def test_mimo_is_close_to_the_example_in_xiaomis_reference():
+    system = (
+        "You are MiMo, an AI assistant developed by Xiaomi. Today is date: Tuesday, December 16, 2025. "
+        "Your knowledge cutoff date is December 2024."
+    )
+    messages = [SYSTEM | {"content": system}, HELLO | {"content": "please introduce yourself"}]
+    snapshot = measure("mimo-v2.5-pro", messages, thinking={"type": "disabled"})
+    assert snapshot.total == pytest.approx(57, abs=3)

@@ -50,3 +50,13 @@ def test_stop_reasons():
     assert stopped_by_overflow({"choices": [{"finish_reason": "model_length"}]})
     assert stopped_by_overflow({"status": "failed", "error": {"code": "context_length_exceeded"}})
     assert not stopped_by_overflow({"stop_reason": "max_tokens", "choices": [{"finish_reason": "length"}]})
+
+
+@pytest.mark.parametrize(
+    "details",
+    [{"cached_tokens": 161, "text_tokens": 100}, {"cached_tokens": 93, "cache_write_tokens": 93}],
+    ids=["a hidden prompt that is not billed", "a cache that is written and read at once"],
+)
+def test_the_caches_figures_may_exceed_an_input_that_is_whole(details):
+    usage = {"prompt_tokens": 100, "completion_tokens": 5, "prompt_tokens_details": details}
+    assert read_outcome(usage).usage.input_tokens == 100

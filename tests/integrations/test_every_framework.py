@@ -109,9 +109,9 @@ def test_a_long_run_is_summarised_once_and_out_of_the_stream(make_agent, server,
     assert "end of 0" in str(run.history)
 
 
-@pytest.mark.parametrize(("guards", "api"), [(256, "chat"), (0, "responses")])
-def test_later_runs_and_branches_reuse_the_summary(make_agent, server, monkeypatch, guards, api):
-    monkeypatch.setattr(memory, "MOST_CONVERSATIONS", guards)
+@pytest.mark.parametrize(("memory_size", "api"), [(64 << 20, "chat"), (1, "responses")])
+def test_later_runs_and_branches_reuse_the_summary(make_agent, server, monkeypatch, memory_size, api):
+    monkeypatch.setattr(memory, "MOST_BYTES", memory_size)
     server.script = reader(pages=9)
     agent = make_agent(api, tools=[read])
     history = agent.run("Read.").history

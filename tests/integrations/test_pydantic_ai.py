@@ -255,5 +255,5 @@ def test_caching_and_a_level_of_thinking_on_bedrock(server):
     settings = {"cache": True, "thinking": "low", "max_tokens": 4_000}
     Agent(model, tools=[read], model_settings=settings, capabilities=[capability]).run_sync("Read.")
     assert steps[4].snapshot.cached == server.requests[3].tokens
-    assert {"cachePoint" in str(request.body) for request in summaries(server)} == {False}
+    assert {"cachePoint" in str(request.body) for request in summaries(server)} == {True}
     assert 2_048 < min(request.max_output for request in server.requests) < 4_000

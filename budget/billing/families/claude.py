@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from budget.billing.families.framed import Framed
+from budget.billing.families.framed import Framed, flattened
 from budget.billing.notations import schemas
 from budget.conversation.counts import NO_TOKENS, TokenCount
 from budget.conversation.parts import (
@@ -39,6 +39,7 @@ class ClaudeRules(Rules, Protocol):
     preamble_any: TokenCount  # in place of `preamble`, when the model must call a tool
     forced: TokenCount  # beside the tool's name
     serial: TokenCount  # when it must call one, and may not call several
+    serial_auto: TokenCount  # when it need not call one, and may not call several
     schema: TokenCount
     citations: TokenCount  # a hidden prompt, for a message with documents to cite
     hidden_text_scale: float  # its vocabulary's tokens for each of Claude 3's, in text that we cannot count
@@ -64,7 +65,7 @@ class Claude(Framed):
 
     def preamble(self, toolset: ToolSet) -> TokenCount:
         if toolset.choice in ("auto", "none"):
-            return super().preamble(toolset)
+            return self.rules.preamble + (NO_TOKENS if toolset.parallel else self.rules.serial_auto)
         named = self.text(toolset.forced) + self.rules.forced if toolset.forced else TokenCount()
         serial = TokenCount() if toolset.parallel else self.rules.serial
         return named + serial + self.rules.preamble_any
@@ -84,7 +85,7 @@ class Claude(Framed):
         if start := _summary_at(message.parts):
             message = replace(message, parts=message.parts[start:])
         count = super().content(message)
-        is_cited = message.role == "user" and CITATIONS in message.parts
+        is_cited = message.role in ("user", "tool") and CITATIONS in flattened(message.parts)
         return count + self._scaled(self.rules.citations) if is_cited else count
 
     def replaces_earlier(self, message: Message) -> bool:

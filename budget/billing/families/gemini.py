@@ -34,7 +34,7 @@ class GeminiRules(Rules, Protocol):
     unrolled: int  # the levels to which a schema that refers to itself is written out
     bills_schema: bool  # a response schema in Gemini's own dialect
     schema_relative_margin: float
-    billed_signatures: str  # by their origin: "streamed", "gemini-3", or "" for none
+    billed_signatures: str  # their origins, joined by "|": "whole", "streamed" and "gemini-3"
     unbilled_signature: TokenCount
 
 
@@ -71,7 +71,7 @@ class Gemini(Framed):
         origin = "gemini-3" if not chunks else "streamed" if len(chunks) > 1 else "whole"
         if origin == "streamed":  # as if it had been encrypted in one piece
             signed = self.unsealed(chunks[0] + b"".join(chunk[_CIPHER_BYTES:] for chunk in chunks[1:]))
-        if origin == self.rules.billed_signatures:
+        if origin in self.rules.billed_signatures.split("|"):
             return count + self.while_replayed(signed + self.rules.reasoning)
         return count + self.rules.unbilled_signature
 

@@ -18,6 +18,7 @@ from budget.models.model import Model
 from budget.models.profiles import Rules
 
 _NUMBER = re.compile(r"[0-9]{2,}")
+_INLINE_THINKING = re.compile(r"\s*<think>(?P<thinking>.*?)</think>\s*(?P<reply>.*)", re.DOTALL)
 
 
 class GenericRules(Rules, Protocol):
@@ -27,6 +28,7 @@ class GenericRules(Rules, Protocol):
     system_beside_tools: int  # in place of `system`
     beside_tools: int  # how the opening changes with tools, apart from their own preamble
     reply: TokenCount  # in place of `message`, for what the model says
+    reply_margin: float  # for a host that writes a reply or a call otherwise than the template does
     notation: str  # a key of `DEFINITIONS`
     hides_unused_tools: bool  # those that `tool_choice` rules out
     shows_tools_to_user_only: bool  # they are left out unless the last message is the user's
@@ -35,7 +37,8 @@ class GenericRules(Rules, Protocol):
     argument: TokenCount
     schema_margin: float
     thinking: dict[str, tuple[int, int]]  # by "off", an effort, or "on" for any other
-    unthinking_name: str  # the host's name for the same model with thinking off
+    names_without_effort: str  # a pattern for the host's names under which it asks for none
+    drops_inline_thinking: bool  # a reply's opening <think> element is reasoning, and not text
 
 
 class Generic(Framed):
@@ -68,9 +71,15 @@ class Generic(Framed):
         """Most hosts only constrain the sampling with it, and some also show it to the model."""
         return TokenCount(0, self.counter.count(schemas.spaced(schema.schema)) + self.rules.schema_margin)
 
+    def content(self, message: Message) -> TokenCount:
+        if message.role == "assistant" and self.rules.drops_inline_thinking:
+            message = _with_thinking_apart(message)
+        return super().content(message)
+
     def opening(self, message: Message) -> TokenCount:
         if message.role == "assistant":
-            return self.rules.reply + self.rules.calls if message.calls else self.rules.reply
+            reply = self.rules.reply.with_more(0, self.rules.reply_margin)
+            return reply + self.rules.calls if message.calls else reply
         return NO_TOKENS if message.role == "tool" else self.rules.message
 
     def call(self, call: Call) -> TokenCount:
@@ -118,4 +127,13 @@ class Generic(Framed):
         is_off = (
             setup.thinking == "disabled" or setup.effort == "none" or options.get("enable_thinking") is False
         )
-        return "off" if is_off or setup.model == self.rules.unthinking_name != "" else setup.effort
+        if is_off or (setup.model and re.fullmatch(self.rules.names_without_effort, setup.model)):
+            return "off"
+        return setup.effort
+
+
+def _with_thinking_apart(reply: Message) -> Message:
+    match reply.parts:
+        case (Text(text=text), *others) if inline := _INLINE_THINKING.match(text):
+            return replace(reply, parts=(Reasoning(inline["thinking"]), Text(inline["reply"]), *others))
+    return reply

@@ -117,7 +117,8 @@ class OpenAI(Framed):
 def _escapes(message: Message) -> int:
     """Parallel results are one JSON list. What a result gains by that is estimated, to keep this quick."""
     texts = [part.text for part in flattened(message.parts) if isinstance(part, Text)]
-    return sum(text.count("\n") + text.count('"') // 2 for text in texts)
+    quoted = (text for text in texts if text[:1] + text[-1:] not in ("{}", "[]"))  # JSON goes in as it is
+    return sum(text.count("\n") + text.count('"') // 2 for text in quoted)
 
 
 def _ends_in_word(message: Message) -> bool:

@@ -27,7 +27,7 @@ def attachment(part: Media, rules: Rules, text: CountText) -> TokenCount:
         return rules.remote_file.guessed(0, f"the size of a remote {part.kind} is a guess")
     if part.kind == "document":
         return _document(part, rules, text) + rules.document_frame
-    return _recording(part, rules)
+    return _recording(part, rules) + rules.recording_frame
 
 
 def _image(part: Media, rules: Rules) -> TokenCount:

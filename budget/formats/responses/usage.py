@@ -159,6 +159,8 @@ def _read(holder: Fields, spelling: _Spelling) -> Usage:
     if not reads and not writes:
         reads = tokens_at(holder, *spelling.reads)
         writes = max(tokens_at(holder, *spelling.writes), sum(lifetimes.values()))
+        if reads + writes > given and _is_whole_input(holder, given, reads, writes):
+            reads = min(reads, max(given - writes, 0))
         fresh -= reads + writes if reads + writes <= fresh else 0  # a part is never more than the whole
     if sum(lifetimes.values()) != writes:
         lifetimes = {"": writes} if writes else {}
@@ -176,6 +178,17 @@ def _read(holder: Fields, spelling: _Spelling) -> Usage:
         web_searches=tokens_at(holder, *_SEARCHES),
         media_tokens=_media_tokens(holder, fresh),
     )
+
+
+def _is_whole_input(holder: Fields, given: int, reads: int, writes: int) -> bool:
+    """Whether the input is all that was billed, although the cache's figures add up to more.
+
+    OpenRouter lists the tokens of a new Gemini cache as both written and read. Azure's figure for Grok's
+    cache takes in a hidden prompt that it does not bill.
+    """
+    if writes:
+        return reads == writes <= given
+    return tokens_at(holder, "prompt_tokens_details.text_tokens") == given > 0
 
 
 def _media_tokens(holder: Fields, fresh: int) -> dict[str, int]:
