@@ -117,7 +117,7 @@ class Cutter:
             tail=head if is_whole else self._enough_of(output, limit, "tail")[0],
             bytes=len(head.encode()) if is_whole else output.size,
             lines=output.lines.count,
-            errors=[error._replace(number=lines_before + error.number) for error in errors],
+            errors=[ErrorLine(lines_before + number, text) for number, text in errors],
             lines_before=lines_before,
         )
         path = whole.save()
@@ -179,6 +179,8 @@ class Cutter:
             if share.holds(size):
                 kept.append(error)
                 share = share.less(size)
+            elif kept:
+                break
         return sorted(kept)
 
     def _size_of_quotes(self, errors: list[ErrorLine]) -> Size:
@@ -202,15 +204,19 @@ class Cutter:
         return self.first(head, beside(end)), end  # the start takes whatever the end could not use
 
     def first(self, text: str, room: Size) -> str:
-        data = "".join(text.splitlines(keepends=True)[: room.lines]).encode()[: room.bytes]
+        if room.lines < len(text):  # which it is not without a limit on lines
+            text = "".join(text.splitlines(keepends=True)[: room.lines])
+        data = text.encode()[: room.bytes]
         data = data.decode(errors="ignore").encode()
         data = data[: fit_head(self.counter, data, room.tokens)]
         line_end = data.rfind(b"\n") + 1
         return (data[:line_end] if len(data) - line_end <= _spare_bytes(data) and line_end else data).decode()
 
     def _last(self, text: str, room: Size) -> str:
-        lines = text.splitlines(keepends=True)
-        whole = "".join(lines[max(len(lines) - room.lines, 0) :]).encode()
+        if room.lines < len(text):
+            lines = text.splitlines(keepends=True)
+            text = "".join(lines[max(len(lines) - room.lines, 0) :])
+        whole = text.encode()
         data = whole[max(len(whole) - room.bytes, 0) :].decode(errors="ignore").encode()
         data = data[len(data) - fit_tail(self.counter, data, room.tokens) :]
         starts_line = len(data) == len(whole) or whole.endswith(b"\n", 0, len(whole) - len(data))

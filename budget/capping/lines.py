@@ -6,27 +6,48 @@ Lines end at "\\n", as `grep -n` and editors count them.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from string import ascii_uppercase
 from typing import NamedTuple
+
+from budget.counting._engine import hinted_lines
 
 _MOST_ERRORS = 256
 _LINE_BYTES = 400  # of each line, that are looked at and kept
-_SLICE_BYTES = 1 << 17
+_SLICE_BYTES = 1 << 18
+_MOST_SHAPES = 2_048
 
-# A search for these finds the few lines that are worth trying the pattern on.
-_HINTS = (b"err", b"fail", b"fatal", b"critical", b"panic", b"exception", b"traceback", b"fault", b"not ok")
-_REPORTS_ERROR = re.compile(
+# A line that the patterns match holds one of these, so they are tried on few. Each has 5 to 8 bytes.
+_AFTER_WORD = ":[]\"\r\n\x1b"
+_HINTS = tuple(
+    hint.encode()
+    for hint in (
+        *("ERROR", "ERR! ", "FAILE", "FAILU", "FATAL", "CRITICAL", "PANIC", "Fatal:"),
+        *("Tracebac", "Exceptio", "Segmenta", "nicked", "t ok ", "t ok\n", "t ok\r"),
+        *("=error", "=fatal", "l: error", "l: fatal", "l:error", "l:fatal"),
+        *(f"FAIL{after}" for after in f"{_AFTER_WORD} \t"),
+        *(f"{word}{after}" for word in ("rror", "fatal", "panic") for after in _AFTER_WORD),
+        *(f"rror {after}" for after in f" \r\n{ascii_uppercase}"),
+    )
+)
+_STARTS_AS_ERROR = re.compile(
     r"""
-      \b(ERROR|ERR!|FAIL|FAILED|FAILURE|FATAL|CRITICAL|PANIC)(?![\w=(,.])   # loggers and test runners
-    | (^|[:\]>)]\s)\s*(fatal\ )?([Ee]rror|[Ff]atal|panic)(\[\w+\]|\ [A-Z]+\d+)?:\ \S   # compilers and git
-    | ^(E\s+|Caused\ by:\ |Uncaught\ |\s*)[\w.]*(Error|Exception)(:\ \S|$)   # what a traceback ends in
-    | ^Traceback\ \( | ^Exception\ in\ thread | \bpanicked\ at\b | Segmentation\ fault | ^\s*not\ ok\b
-    | \[error\] | \blevel"?[=:]\ ?"?(error|fatal)\b | ^\s*\d+:\d+\s+error\s   # structured logs and linters
+      (E\s+|Caused\ by:\ |Uncaught\ |\s*)[\w.]*(Error|Exception)(:\ \S|$)   # what a traceback ends in
+    | Traceback\ \( | Exception\ in\ thread | \s*not\ ok\b | \s*\d+:\d+\s+error\s   # and TAP and linters
     """,
     re.VERBOSE,
 )
+_HOLDS_ERROR = re.compile(
+    r"""
+    (?=[EFCPS:\]>)\[lp]|^) (   # which passes quickly over most characters
+      \b(ERROR|ERR!|FAIL|FAILED|FAILURE|FATAL|CRITICAL|PANIC)(?![\w=(,.])   # loggers and test runners
+    | (^|[:\]>)]\s)\s*(fatal\ )?([Ee]rror|[Ff]atal|panic)(\[\w+\]|\ [A-Z]+\d+)?:\ \S   # compilers and git
+    | \bpanicked\ at\b | Segmentation\ fault
+    | \[error\] | \blevel"?[=:]\ ?"?(error|fatal)\b   # structured logs
+    )""",
+    re.VERBOSE,
+)
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
-_NUMBERS = re.compile(r"\d+")
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 class ErrorLine(NamedTuple):
@@ -41,8 +62,9 @@ class LineIndex:
         self._ended = 0
         self._unended = b""  # the start of the last line
         # An error that is repeated with other numbers in it must not crowd the others out.
-        self._first_of_kind: dict[str, ErrorLine] = {}
+        self._first_of_kind: dict[bytes, ErrorLine] = {}
         self._repeats: list[ErrorLine] = []
+        self._dull_shapes: set[bytes] = set()  # of lines that would add nothing, whatever their numbers
 
     @property
     def count(self) -> int:
@@ -55,26 +77,41 @@ class LineIndex:
 
     def feed(self, data: bytes | bytearray) -> None:
         for start in range(0, len(data), _SLICE_BYTES):
-            block = self._unended + data[start : start + _SLICE_BYTES]
-            end = block.rfind(b"\n") + 1
-            if end and len(self._first_of_kind) < _MOST_ERRORS:
-                self._note_errors(block[:end])
-            self._ended += block.count(b"\n")
-            self._unended = block[end : end + _LINE_BYTES]
+            stop = min(start + _SLICE_BYTES, len(data))
+            lines_start = data.find(b"\n", start, stop) + 1
+            if lines_start:
+                self._extend_unended(data, start, lines_start - 1)
+                self._read_lines(self._unended + b"\n")
+                start = data.rfind(b"\n", start, stop) + 1
+                self._read_lines(memoryview(data)[lines_start:start])
+                self._unended = b""
+            self._extend_unended(data, start, stop)
 
-    def _note_errors(self, block: bytes) -> None:
-        number = self._ended + 1
-        counted_to = 0
-        for start in sorted(set(_starts_of_hinted_lines(block))):
-            number += block.count(b"\n", counted_to, start)
-            counted_to = start
-            line = block[start : start + _LINE_BYTES].partition(b"\n")[0]
-            text = _COLOURS.sub("", line.decode(errors="ignore")).rstrip()
-            if _REPORTS_ERROR.search(text):
-                self._note(ErrorLine(number, " ".join(text.split())))
+    def _extend_unended(self, data: bytes | bytearray, start: int, stop: int) -> None:
+        room = _LINE_BYTES - len(self._unended)
+        self._unended += data[start : min(stop, start + room)]
+
+    def _read_lines(self, lines: bytes | memoryview) -> None:
+        hints = _HINTS if len(self._first_of_kind) < _MOST_ERRORS else ()
+        hinted: list[tuple[int, bytes]] = []
+        ended = hinted_lines(lines, hints, _LINE_BYTES, hinted)
+        for number, line in hinted:
+            shape = line.translate(_DIGITS_AS_ZERO)
+            if shape not in self._dull_shapes:
+                self._read_hinted(self._ended + number, line, shape)
+        self._ended += ended
+
+    def _read_hinted(self, number: int, line: bytes, shape: bytes) -> None:
+        text = _COLOURS.sub("", line.decode(errors="ignore")).rstrip()
+        is_error = _STARTS_AS_ERROR.match(text) or _HOLDS_ERROR.search(text)
+        if is_error:
+            self._note(ErrorLine(number, " ".join(text.split())))
+        has_room = len(self._dull_shapes) < _MOST_SHAPES
+        if has_room and (not is_error or len(self._repeats) == _MOST_ERRORS):
+            self._dull_shapes.add(shape)
 
     def _note(self, error: ErrorLine) -> None:
-        kind = _NUMBERS.sub("", error.text)
+        kind = error.text.encode().translate(None, b"0123456789")
         if kind in self._first_of_kind:
             if len(self._repeats) < _MOST_ERRORS:
                 self._repeats.append(error)
@@ -84,12 +121,3 @@ class LineIndex:
 
 def lines_in(text: str) -> int:
     return text.count("\n") + (bool(text) and not text.endswith("\n"))
-
-
-def _starts_of_hinted_lines(block: bytes) -> Iterator[int]:
-    lowered = block.lower()
-    for hint in _HINTS:
-        at = lowered.find(hint)
-        while at >= 0:
-            yield lowered.rfind(b"\n", 0, at) + 1
-            at = lowered.find(hint, lowered.find(b"\n", at))

@@ -4,6 +4,7 @@
 #include <Python.h>
 
 #include "python/counter_type.h"
+#include "python/lines.h"
 
 static PyObject *compile(PyObject *module, PyObject *bytes) {
     (void)module;
@@ -80,6 +81,7 @@ static PyMethodDef functions[] = {
     {"kernel_name", kernel_name, METH_O, NULL},
     {"cut", cut, METH_VARARGS, NULL},
     {"read_strings", read_strings, METH_VARARGS, NULL},
+    {"hinted_lines", hinted_lines, METH_VARARGS, NULL},
     {NULL},
 };
 

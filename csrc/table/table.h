@@ -10,7 +10,7 @@
 #include "tokenizers/claude.h"
 
 enum {
-    TABLE_VERSION = 5, // raise it with any change to the layout, the hashes, the compiler or a reader
+    TABLE_VERSION = 6, // raise it with any change to the layout, the hashes, the compiler or a reader
     MAX_TOKEN_SIZE = 1024,
 };
 
