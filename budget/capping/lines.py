@@ -17,7 +17,7 @@ _SLICE_BYTES = 1 << 18
 _MOST_SHAPES = 2_048
 
 # A line that the patterns match holds one of these, so they are tried on few. Each has 5 to 8 bytes.
-_AFTER_WORD = ":[]\"\r\n\x1b"
+_AFTER_WORD = ':[]"\r\n\x1b'
 _HINTS = tuple(
     hint.encode()
     for hint in (

@@ -17,7 +17,7 @@ from budget.errors import BudgetError
 
 _COMMANDS = ("report", "overhead", "count", "cap", "bench", "replay", "proxy")
 _OVER_BUDGET, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # a large log is millions of them, and none is garbage
+_OBJECTS_BETWEEN_COLLECTIONS = 2_000_000  # a large log is millions of them, and none is garbage
 
 
 class _Parser(argparse.ArgumentParser):
@@ -76,9 +76,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> bool:
     thresholds = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    words = sys.argv[1:] if argv is None else argv
+    if list(words[:1]) != ["proxy"]:  # which runs for long enough to make garbage
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        words = sys.argv[1:] if argv is None else argv
         arguments = _parser(words[0] if words else "").parse_args(words)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")

@@ -157,7 +157,7 @@ def _repeated_calls(found: Breakdown) -> list[Row]:
     alike: defaultdict[tuple[str, str], list[ToolUse]] = defaultdict(list)
     for use in found.tool_uses:
         if use.repeats:
-            alike[use.tool, use.arguments].append(use)
+            alike[use.tool, use.written_arguments].append(use)
     rows = (
         _named(uses[0]) | {"repeats": len(uses)} | _figures(found, (use.share for use in uses))
         for uses in alike.values()
@@ -185,7 +185,7 @@ def _weight(row: Row) -> float:
 
 
 def _named(use: ToolUse) -> Row:
-    return {"tool": use.tool, "arguments": shortened(use.arguments)}
+    return {"tool": use.tool, "arguments": shortened(use.written_arguments)}
 
 
 def _call(row: Row) -> str:

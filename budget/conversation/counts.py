@@ -16,6 +16,8 @@ class TokenCount(NamedTuple):
     def __add__(self, other: "TokenCount") -> "TokenCount":  # type: ignore[override]
         if self is NO_TOKENS:
             return other
+        if other == NO_TOKENS:
+            return self
         tokens, margin, current_turn_tokens, notes = self
         sums = (
             tokens + other.tokens,

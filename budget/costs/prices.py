@@ -70,6 +70,8 @@ class Rates(NamedTuple):
 
     def _beyond_text_usd(self, usage: Usage, side: str, text_rate: float) -> float:
         """Media that have no rate of their own are billed as text is."""
+        if not usage.media_tokens:
+            return 0.0
         return sum(
             (self.media.get(kind, text_rate) - text_rate) * tokens
             for kind, tokens in usage.media_tokens.items()

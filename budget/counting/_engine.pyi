@@ -39,5 +39,7 @@ class Counter:
     def features(self, piece: bytes, /) -> bytes:
         """What an estimate sees in a piece, as an array of uint16."""
 
-def hinted_lines(text: bytes, hints: tuple[bytes, ...], longest: int, lines: list[tuple[int, bytes]], /) -> int:
+def hinted_lines(
+    text: bytes, hints: tuple[bytes, ...], longest: int, lines: list[tuple[int, bytes]], /
+) -> int:
     """Appends the number, from 1, and the start of each ended line with a hint. Returns how many lines end."""

@@ -13,7 +13,7 @@ from budget.formats.reading import split
 _OWN_BLOCK = "cachePoint"  # Bedrock's is a block of its own, after what it marks
 _KEYS = frozenset(MARKER_KEYS)
 _CONTENT_KEYS = ("content", "output")
-_MAY_HOLD_MARKERS = _KEYS.union(_CONTENT_KEYS)
+_MAY_HOLD_MARKERS = _KEYS | {"output"}
 
 
 def blocks_in(item: Json) -> Blocks:
@@ -25,7 +25,7 @@ def blocks_in(item: Json) -> Blocks:
         if not isinstance(content, list):
             return ONE_BLOCK
         is_one = len(content) == 1 and isinstance(content[0], dict)
-        return ONE_BLOCK if is_one and _MAY_HOLD_MARKERS.isdisjoint(content[0]) else _blocks(content)
+        return ONE_BLOCK if is_one and not _may_hold_markers(content[0]) else _blocks(content)
     if isinstance(content, list):
         return _blocks([*content, *({_OWN_BLOCK: item[key]} for key in _KEYS.intersection(item))])
     return _blocks([item])
@@ -82,10 +82,14 @@ def _blocks(content: Json) -> Blocks:
     length, markers = 0, []
     for block in content if isinstance(content, list) else [content] * bool(content):
         length += 1
-        if isinstance(block, dict) and not _MAY_HOLD_MARKERS.isdisjoint(block):
+        if isinstance(block, dict) and _may_hold_markers(block):
             length -= _OWN_BLOCK in block
             markers += [CacheMarker(length, _lifetime(marker)) for _, marker in _markers_within(block)]
     return Blocks(length, tuple(markers))
+
+
+def _may_hold_markers(block: Object) -> bool:
+    return not _MAY_HOLD_MARKERS.isdisjoint(block) or isinstance(block.get("content"), list)
 
 
 def _markers_within(block: Json) -> Iterator[tuple[str, Object]]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 from enum import Enum
+from itertools import chain
 from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import Any, TypeGuard
@@ -19,6 +20,7 @@ from budget.formats._compare import matches, usual_mirror
 
 MAX_DEPTH = 200
 MAX_REPEATED_VALUES = 1_000_000  # a few shared lists can stand for more JSON than could ever be sent
+_ONLY_STR = frozenset({str})
 _LARGEST_NUMBER = 10**400
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _NOT_GIVEN = frozenset({"NotGiven", "Omit"})  # matched by name, so that no SDK is imported
@@ -154,6 +156,8 @@ def plain(value: Json) -> Json:
     if type(value) is str:
         return value
     if isinstance(value, dict):
+        if _ONLY_STR.issuperset(map(type, chain(value, value.values()))):  # as most calls' arguments are
+            return dict(value)
         return {_key(key): plain(item) for key, item in value.items() if not _is_left_out(item, value)}
     if isinstance(value, list):
         return [plain(item) for item in value]

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from budget.conversation.parts import Call, Json, Message, Part, Result, Text
+from budget.conversation.parts import Call, Json, Message, Part, Reasoning, Result, Text
 from budget.formats.mirror import UnreadableError, plain
 
 _MOST_BLOCKS = 64  # or calls, of one message, since each is added to a tuple
 _SPEAKERS = ("user", "assistant")
-_CHAT_KEYS = frozenset({"role", "content", "tool_calls", "tool_call_id"})
+_CHAT_KEYS = frozenset({"role", "content", "tool_calls", "tool_call_id", "reasoning_content"})
 _CHAT_CALL_KEYS = frozenset({"id", "type", "function"})
 _RESPONSES_KEYS = frozenset(
     {"type", "id", "status", "role", "content", "call_id", "name", "arguments", "output"}
@@ -30,6 +30,10 @@ def chat_message(item: Json) -> Message | None:
     if role == "tool":
         call_id = item.get("tool_call_id")
         return Message(role, (Result(call_id, "", parts),)) if type(call_id) is str else None
+    if role == "assistant" and (thought := item.get("reasoning_content")) is not None:
+        if type(thought) is not str:
+            return None
+        parts = (Reasoning(thought), *parts) if thought else parts
     if role == "assistant" and type(calls := item.get("tool_calls")) is list and len(calls) <= _MOST_BLOCKS:
         for value in calls:
             if (call := _chat_call(value)) is None:
@@ -109,6 +113,9 @@ def _anthropic_part(block: Json) -> Part | None:
     if kind == "text":
         text = block.get("text")
         return Text(text) if text and type(text) is str else None
+    if kind == "thinking" and block.get("signature"):
+        text, signature = block.get("thinking"), block["signature"]
+        return Reasoning(text, signature) if type(text) is type(signature) is str else None
     if (
         kind == "tool_use"
         and "caller" not in block

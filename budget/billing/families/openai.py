@@ -77,6 +77,8 @@ class OpenAI(Framed):
         rules = self.rules
         if message.role != "assistant":
             return rules.message
+        if len(message.parts) == 1:
+            return NO_TOKENS if type(message.parts[0]) in _UNSPOKEN else rules.reply
         kinds = list(map(type, message.parts))
         count = NO_TOKENS if kinds and _UNSPOKEN.issuperset(kinds) else rules.reply
         if kinds.count(Call) < 2:

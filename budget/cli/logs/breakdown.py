@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from budget.cli.logs.counting import CountedContext, count_context, least_overhead, ledger_for
@@ -17,7 +17,7 @@ from budget.cli.logs.log import Log, all_requests
 from budget.cli.logs.misses import Miss, cache_misses
 from budget.cli.logs.pricing import Cost, Pricer
 from budget.config import Config
-from budget.conversation.parts import Call, Data, Part, Reasoning, Result, Text
+from budget.conversation.parts import Call, Data, Json, Part, Reasoning, Result, Text
 from budget.conversation.turns import answers
 from budget.costs.spending import Spent
 
@@ -43,10 +43,16 @@ class ToolUse(NamedTuple):
     """A call with its result."""
 
     tool: str
-    arguments: str
+    arguments: Json
     result_tokens: int
     share: Share
     repeats: bool  # the agent had made the same call before, and had the same result
+
+    @property
+    def written_arguments(self) -> str:
+        if isinstance(self.arguments, str):
+            return self.arguments
+        return json.dumps(self.arguments, ensure_ascii=False)
 
 
 @dataclass
@@ -92,7 +98,7 @@ def break_down(log: Log, config: Config) -> Breakdown:
 def _add_messages(found: Breakdown, contexts: list[CountedContext], overhead: int, pricer: Pricer) -> None:
     found.by_part[OVERHEAD].tokens += overhead
     uses: dict[str, ToolUse] = {}  # by the call's id, since a restart may carry a call over
-    outcomes: set[tuple[str, str, int]] = set()
+    outcomes: set[tuple[str, int, int]] = set()
     for counted in contexts:
         fractions = [_fractions(message.parts) for message in counted.messages]
         owners: dict[int, Share] = {}  # by the identity of a call or a result
@@ -100,10 +106,10 @@ def _add_messages(found: Breakdown, contexts: list[CountedContext], overhead: in
             call = answer.call or Call(answer.result.call_id, answer.tool or "unknown tool", "")
             is_new = answer.at >= counted.context.kept
             if is_new or call.id not in uses:
-                arguments = _as_text(call.arguments)
-                outcome = call.name, arguments, hash(repr(answer.result.content))
+                outcome = call.name, hash(_strings_in(call)), hash(_strings_in(answer.result))
                 tokens = round(fractions[answer.at][id(answer.result)] * counted.sizes[answer.at])
-                uses[call.id] = ToolUse(call.name, arguments, tokens, Share(), is_new and outcome in outcomes)
+                repeats = is_new and outcome in outcomes
+                uses[call.id] = ToolUse(call.name, call.arguments, tokens, Share(), repeats)
                 found.tool_uses.append(uses[call.id])
                 outcomes.add(outcome)
             owners[id(answer.result)] = owners[id(answer.call)] = uses[call.id].share
@@ -128,32 +134,39 @@ def _message_shares(counted: CountedContext, overhead: int, pricer: Pricer) -> l
         unread = min(new, billed - request.usage.cache_read_tokens)
         new_usd = unread * cost.unread_rate + (new - unread) * cost.read_rate
         for index in range(start, request.length):
-            shares[index].add(Share(0, new, new_usd), sizes[index] / max(entered, 1))
-            shares[index].add(later, sizes[index])
+            part = sizes[index] / max(entered, 1)
+            shares[index].billed_tokens += part * new + sizes[index] * later.billed_tokens
+            shares[index].usd += part * new_usd + sizes[index] * later.usd
         old_rate = (cost.input_usd - new_usd) / max(billed - new, 1)
-        later.add(Share(0, 1, old_rate), (room - new) / max(edges[start], 1))
+        still_sent = (room - new) / max(edges[start], 1)
+        later.billed_tokens += still_sent
+        later.usd += still_sent * old_rate
     return shares
 
 
 def _fractions(parts: tuple[Part, ...]) -> dict[int, float]:
     """How a message's tokens divide between its parts, by their identity. Length is a good enough guide."""
-    lengths = [_length(part) for part in parts] if len(parts) > 1 else [1] * len(parts)
+    if len(parts) == 1:
+        return {id(parts[0]): 1}
+    lengths = list(map(_length, parts))
     whole = sum(lengths)
     return {id(part): length / whole for part, length in zip(parts, lengths, strict=True)}
 
 
 def _length(part: Part) -> int:
-    match part:
-        case Result():
-            return 1 + sum(map(_length, part.content))
-        case Call(_, name, arguments):
-            return 1 + len(name) + len(str(arguments))
-        case Data(value):
-            return 1 + len(str(value))
-        case Text(text) | Reasoning(text):
-            return 1 + len(text)
-    return _MEDIA_CHARACTERS
+    if isinstance(part, Text | Reasoning):
+        return 1 + len(part.text)
+    if isinstance(part, Result):
+        return 1 + sum(map(_length, part.content))
+    if isinstance(part, Call):
+        return 1 + len(part.name) + sum(map(len, _strings_in(part)))
+    return 1 + len(str(part.value)) if isinstance(part, Data) else _MEDIA_CHARACTERS
 
 
-def _as_text(arguments: object) -> str:
-    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+def _strings_in(part: Call | Result) -> tuple[str, ...]:
+    """All that it holds. Its texts are not written out again, which would take most of a report's time."""
+    if isinstance(part, Result):
+        return tuple([inner.text if type(inner) is Text else repr(inner) for inner in part.content])
+    if isinstance(part.arguments, dict):
+        return tuple(map(str, chain.from_iterable(part.arguments.items())))
+    return (str(part.arguments),)

@@ -163,7 +163,8 @@ class _Reader:
     def _note_session(self, record: Record) -> None:
         if session := record.get("sessionId"):
             self.sessions.add(session)
-        self.own_usd = amount(record.get("totalCostUSD") or record.get("total_cost_usd")) or self.own_usd
+        if tally := record.get("totalCostUSD") or record.get("total_cost_usd"):
+            self.own_usd = amount(tally) or self.own_usd
         result, progress = record.get("toolUseResult"), record.get("data")
         if isinstance(result, dict) and result.get("agentId"):
             self.launched.add(result["agentId"])

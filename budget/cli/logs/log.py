@@ -86,4 +86,6 @@ def time_of(record: Record, default: float) -> float:
         moment = datetime.fromisoformat(record["timestamp"])
     except (KeyError, TypeError, ValueError):
         return default
-    return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0)
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=UTC)
+    return max(moment.timestamp(), 0)
