@@ -40,6 +40,6 @@ class Counter:
         """What an estimate sees in a piece, as an array of uint16."""
 
 def hinted_lines(
-    text: bytes, hints: tuple[bytes, ...], longest: int, lines: list[tuple[int, bytes]], /
+    text: ReadableBuffer, hints: tuple[bytes, ...], longest: int, lines: list[tuple[int, bytes]], /
 ) -> int:
-    """Appends the number, from 1, and the start of each ended line with a hint. Returns how many lines end."""
+    """Appends the number and the start of each ended line with a hint. Returns how many lines end."""

@@ -119,7 +119,9 @@ static PyObject *hinted_lines(PyObject *module, PyObject *arguments) {
         return NULL;
     hint_set set = {0};
     const uint8_t *start = text.buf;
-    Py_ssize_t ended = read_hints(hints, &set) ? list_hinted_lines(&set, start, start + text.len, (size_t)longest, lines) : -1;
+    Py_ssize_t ended = read_hints(hints, &set)
+                           ? list_hinted_lines(&set, start, start + text.len, (size_t)longest, lines)
+                           : -1;
     PyBuffer_Release(&text);
     return ended < 0 ? NULL : PyLong_FromSsize_t(ended);
 }

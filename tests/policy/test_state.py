@@ -117,3 +117,21 @@ def test_a_state_stays_small_with_many_models_and_every_result_cleared():
         ours.after_response((step := ours.before_request(messages)).snapshot.total + 99)
     assert len(step.cleared) > 250
     assert len(json.dumps(ours.state())) < 200 * len(messages)
+
+
+def test_a_resumed_guard_counts_only_the_messages_that_changed():
+    counted = []
+
+    def counter(text):
+        counted.append(text)
+        return len(text.split())
+
+    messages = [{"role": role, "content": f"{role} {n}"} for n in range(20) for role in ("user", "assistant")]
+    first = budget.Guard(budget.Ledger("gpt-4o", counter=counter))
+    first.after_response(first.before_request(messages).snapshot.total)
+    edited = [*messages[:-1], {"role": "assistant", "content": "quite another reply"}]
+    expected = budget.Ledger("gpt-4o", counter=counter).measure(edited).total
+    resumed = budget.Guard(budget.Ledger("gpt-4o", counter=counter), state=first.state())
+    counted.clear()
+    assert resumed.before_request(edited).snapshot.total == expected
+    assert counted == ["quite another reply"]

@@ -1,8 +1,12 @@
 import json
+import random
 from pathlib import Path
 
 import pytest
 from cli.sessions import Claude, Codex, Gemini, billed
+
+from budget.cli.logs import claude_code
+from budget.formats.responses import read_outcome
 
 
 def sessions():
@@ -222,3 +226,22 @@ def test_a_log_that_cannot_be_read_points_to_the_proxy(run, tmp_path, text):
     (tmp_path / "log.jsonl").write_text(text)
     done = run("report", str(tmp_path / "log.jsonl"))
     assert (done.code, "budget proxy --log" in done.err, "JSON" in done.err) == (2, True, False)
+
+
+def test_the_quick_reading_of_a_usage_agrees_with_the_full_one():
+    chance = random.Random(0)
+    extras = [{}, {"service_tier": "standard"}, {"service_tier": "priority"}, {"inference_geo": "us"}]
+    quick = 0
+    for _ in range(300):
+        short, long = chance.choice([0, 70]), chance.choice([0, 900])
+        figures = chance.choice(extras) | {
+            "input_tokens": chance.randrange(1, 9),
+            "output_tokens": chance.randrange(50),
+            "cache_read_input_tokens": chance.choice([0, 4_000]),
+            "cache_creation_input_tokens": short + long + chance.choice([0, 0, 5]),
+            "cache_creation": {"ephemeral_5m_input_tokens": short, "ephemeral_1h_input_tokens": long},
+        }
+        if usage := claude_code._usual_usage(figures):
+            assert usage == read_outcome(figures).usage
+            quick += 1
+    assert 50 < quick < 150
