@@ -243,6 +243,7 @@ class _Call(FrameworkCall[_Entry]):
         self._run = run
         self._request = request
         self.model = model.model_name
+        self.fallbacks = [each.model_name for each in _members(request.model) if each is not model]
         self.host = model.base_url
         self._files_in_results: Any = model.profile.get("google_supported_mime_types_in_tool_returns", ())
         history = [entry for message in request.messages for entry in _entries(message, run.prompt)]

@@ -12,10 +12,11 @@ from budget.accounting.account import Account
 from budget.accounting.ledger import Ledger, account_of
 from budget.config import Config
 from budget.conversation.digests import digest_of_text
-from budget.errors import VocabularyError
+from budget.errors import ConfigError, VocabularyError
+from budget.loop.flows import Flow
 from budget.loop.memory import Memories
 from budget.loop.model_call import ModelCall
-from budget.loop.money.scopes import Scope, store_of
+from budget.loop.money.scopes import Scope, accounts_of, store_of
 from budget.loop.options import Options
 from budget.loop.owners import Owner
 from budget.loop.stores import open_store
@@ -49,6 +50,16 @@ class Door:
 
     def owner_of(self, call: ModelCall, scope: Scope | None) -> Owner:
         return Owner.of(call, scope, self._store, self._memories)
+
+    def check_may_go_unguarded(self) -> Flow[None]:
+        """For a request that cannot be measured, and so could pass a spend limit."""
+        scope = yield from self.options.present_scope()
+        limits = [account.limit_usd for account in accounts_of(scope)] if scope else []
+        if any(limit is not None for limit in (*limits, self.conversation_limit_usd)):
+            raise ConfigError(
+                "max_spend_usd is set, but this request names no model or holds no messages, "
+                "so it cannot be priced"
+            )
 
     def target_of(self, call: ModelCall) -> Target:
         host = hosts.find(self.options.host or call.host or "")

@@ -174,7 +174,7 @@ class GuardedCall:
         self._call = call
         self._reply_id = ""
         check_pins(conversation, self._door.options.pin, self._pinned_in(call))
-        self.purse.open(owner, conversation.machine.account.subject.counter)
+        self.purse.open(owner, conversation.machine.account.subject.counter, call.fallbacks)
         self.purse.find_conversation(call, conversation.history)
         return conversation, self._next_step(call, conversation)
 

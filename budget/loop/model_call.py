@@ -26,6 +26,7 @@ class ModelCall(ABC):
     host: str | None
     credentials: Sequence[str]  # these two say whose it is
     end_users: Sequence[str]
+    fallbacks: Sequence[str] = ()  # other models that may answer the same request
     needed_tools: frozenset[str] = frozenset()  # that are never held back
     sized_characters = 0  # a result of up to this many has been sized by the caller, and is not capped
     may_add_search = True  # the provider's own, for tools that are held back

@@ -257,3 +257,11 @@ def test_caching_and_a_level_of_thinking_on_bedrock(server):
     assert steps[4].snapshot.cached == server.requests[3].tokens
     assert {"cachePoint" in str(request.body) for request in summaries(server)} == {True}
     assert 2_048 < min(request.max_output for request in server.requests) < 4_000
+
+
+def test_a_limit_holds_when_a_dearer_fallback_answers(server):
+    model = FallbackModel(openai_model(server, "gpt-4o-mini"), openai_model(server, "gpt-4o"))
+    capability = BudgetCapability(scope=budget.Scope("a", max_spend_usd=0.005))  # the first takes $0.0006
+    with pytest.raises(budget.SpendLimitError):
+        Agent(model, capabilities=[capability], model_settings={"max_tokens": 10}).run_sync(words(4_000))
+    assert not server.requests

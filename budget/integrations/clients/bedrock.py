@@ -43,6 +43,7 @@ def wrapped(client: Any, options: Options) -> Any:
 
     def respond(**request: Any) -> Any:
         if not _can_be_guarded(request):
+            run(door.check_may_go_unguarded())
             return converse(**request)
         call = call_of(request, lambda body: Reply.of([converse(**body)]))
         return run(GuardedCall(door).respond(call, lambda it: converse(**it.request), lambda it: it))
@@ -53,6 +54,7 @@ def wrapped(client: Any, options: Options) -> Any:
 
     def stream(**request: Any) -> Any:
         if not _can_be_guarded(request):
+            run(door.check_may_go_unguarded())
             return converse_stream(**request)
         call = call_of(request, lambda body: Reply.of(run(all_events(open_stream(body)))))
         guarded = GuardedStream(GuardedCall(door), call, lambda it: open_stream(it.request))

@@ -106,9 +106,9 @@ class _Request:
 
     def flow(self) -> Flow[Any]:
         self.guarded = GuardedCall(self.post.door)
-        if (
-            not self.body.get("model") or self.body.get(self.wire.key) is None
-        ):  # a stored prompt, or a mistake
+        is_stored_prompt = not self.body.get("model") or self.body.get(self.wire.key) is None
+        if is_stored_prompt:
+            yield from self.post.door.check_may_go_unguarded()
             return (yield from self._post(self.body, self.options))
         call = ClientCall(
             self.wire,

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from budget.accounting.snapshot import Snapshot, basis_of
 from budget.conversation.parts import Object
+from budget.costs.prices import Listing
 from budget.errors import ConfigError, SpendLimitError
 from budget.formats.settings import replies_asked_for
 from budget.loop.money.accounts import NANOS_A_DOLLAR, SpendAccount
 from budget.loop.money.reservations import Room
+from budget.models.identify import identify
 
 _LEAST_OUTPUT = 1_024
 
@@ -27,9 +29,22 @@ class Price(NamedTuple):
     least_output: int  # that is worth sending it for
 
     @classmethod
-    def of(cls, snapshot: Snapshot, body: Object, what: str) -> Price:
+    def of(cls, snapshot: Snapshot, body: Object, what: str, fallbacks: Sequence[str]) -> Price:
+        """At the dearest rates of the models that may answer."""
+        sent = basis_of(snapshot)
+        listings = [sent.origin.listing, *(Listing.of(identify(model)) for model in fallbacks)]
+        prices = [cls._at(listing, snapshot, body, what) for listing in listings]
+        unknown = [price for price in prices if not price.is_known]
+        return (unknown or prices)[0]._replace(
+            input_nanos=max(price.input_nanos for price in prices),
+            output_rate=max(price.output_rate for price in prices),
+        )
+
+    @classmethod
+    def _at(cls, listing: Listing, snapshot: Snapshot, body: Object, what: str) -> Price:
         """A limit must hold even if the count is a margin too low, and the prompt cache misses."""
         sent = basis_of(snapshot)
+        sent = sent._replace(origin=sent.origin._replace(listing=listing))
         rates = sent.rates()
         usage = sent._replace(prompts=()).expected_usage()
         usage = replace(usage, fresh_tokens=usage.fresh_tokens + snapshot.margin)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -59,6 +59,7 @@ class Purse:
 
     _owner: Owner
     _counter: Counter
+    _fallbacks: Sequence[str]
 
     def __init__(self, conversation_limit_usd: float | None) -> None:
         self._conversation_limit_usd = conversation_limit_usd
@@ -67,8 +68,9 @@ class Purse:
         self._attempt: _Attempt | None = None
         self._most_added_limit: int | None = None
 
-    def open(self, owner: Owner, counter: Counter) -> None:
+    def open(self, owner: Owner, counter: Counter, fallbacks: Sequence[str] = ()) -> None:
         self._owner = owner
+        self._fallbacks = fallbacks
         self._counter = counter
         self._is_open = owner.scope is not None or self._conversation_limit_usd is not None
 
@@ -81,7 +83,8 @@ class Purse:
         """Gives a lower limit on the output, if the money buys no more. Raises if it buys too little."""
         if not self._is_open:
             return None
-        price = yield from in_thread(Price.of, snapshot, body, "summary" if is_summary else "request")
+        what = "summary" if is_summary else "request"
+        price = yield from in_thread(Price.of, snapshot, body, what, self._fallbacks)
         attempt = yield from self._reserved(price, Meter(basis_of(snapshot), self._counter))
         if self._was_forgotten(attempt.reservation):
             yield from self.settle()

@@ -268,3 +268,13 @@ def test_a_scope_adds_two_round_trips(worker, valkey, monkeypatch):
             ask(client, conversation("chat", length, 5))
         counts.append(len(trips))
     assert counts[1] - counts[0] == 2
+
+
+def test_a_request_that_cannot_be_priced_is_refused_under_a_limit(worker, server):
+    limits = {"scope": budget.Scope("a", max_spend_usd=1)}, {"config": budget.Config(max_spend_usd=1)}
+    for limit in limits:
+        with pytest.raises(budget.ConfigError, match="cannot be priced"):
+            worker("responses", **limit).responses.create(prompt={"id": "pmpt_1"})
+        with pytest.raises(budget.ConfigError, match="cannot be priced"):
+            worker("converse", **limit).converse(modelId="arn:aws:bedrock:us-east-1:1:prompt/A")
+    assert not server.requests
