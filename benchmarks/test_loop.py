@@ -89,3 +89,20 @@ def test_a_cap_on_50_megabytes(benchmark, texts):
     sample = "".join(texts).encode()
     output = (sample * (50_000_000 // len(sample) + 1))[:50_000_000]
     assert benchmark(budget.cap, output, max_tokens=10_000, counter="o200k_base").truncated
+
+
+@pytest.mark.parametrize("work", ["parsing", "measuring", "resuming"])
+def test_a_history_that_is_new_to_the_process(benchmark, exchanges, work):
+    messages = history(exchanges, 1_000)
+    body = json.dumps({"messages": messages})
+    guard = budget.Guard(budget.Ledger("gpt-4.1"))
+    guard.after_response(guard.before_request(messages).snapshot.total)
+    state = guard.state()
+    functions = {
+        "parsing": lambda request: json.loads(body),
+        "measuring": lambda request: budget.Ledger("gpt-4.1").measure(request),
+        "resuming": lambda request: budget.Guard(budget.Ledger("gpt-4.1"), state=state).before_request(
+            request
+        ),
+    }
+    benchmark.pedantic(functions[work], setup=lambda: ((json.loads(body),), {}), rounds=30)

@@ -246,7 +246,7 @@ class _Call(FrameworkCall[_Entry]):
         self.fallbacks = [each.model_name for each in _members(request.model) if each is not model]
         self.host = model.base_url
         self._files_in_results: Any = model.profile.get("google_supported_mime_types_in_tool_returns", ())
-        history = [entry for message in request.messages for entry in _entries(message, run.prompt)]
+        history = list(_history_entries(request.messages, run))
         merged, parameters = model.prepare_request(request.model_settings, request.model_request_parameters)
         self._merged: Object = dict(merged or {})  # the model's own settings, and the run's over them
         given = {_PROVIDER_PREFIX.sub("", name): value for name, value in self._merged.items()}
@@ -442,11 +442,20 @@ def _tool(tool: ToolDefinition, visibility: str) -> Object:
     }
 
 
-def _entries(message: ModelMessage, prompt: object) -> Iterator[_Entry]:
+def _history_entries(history: Sequence[ModelMessage], run: RunContext[Any]) -> Iterator[_Entry]:
+    earlier_run = None
+    for message in history:
+        opens_earlier_run = message.run_id not in (earlier_run, run.run_id)
+        may_end_in_prompt = message.run_id is None or opens_earlier_run
+        yield from _entries(message, run.prompt, may_end_in_prompt=may_end_in_prompt)
+        earlier_run = message.run_id
+
+
+def _entries(message: ModelMessage, prompt: object, *, may_end_in_prompt: bool) -> Iterator[_Entry]:
     """Nothing marks the `content` of a `ToolReturn`: it is a user's part that follows the results.
 
-    So is a run's own prompt when it comes with deferred results, and the last part of a request that was
-    merged from those of two runs, which leaves it without a run's id.
+    So is a run's prompt when it comes with deferred results, and the last part of a request that was merged
+    from those of two runs, which leaves it without a run's id.
     """
     if isinstance(message, ModelResponse):
         yield _Entry(message)
@@ -455,8 +464,8 @@ def _entries(message: ModelMessage, prompt: object) -> Iterator[_Entry]:
     for part in message.parts:
         result = part if isinstance(part, messages.ToolReturnPart) else result
         is_from_tool = isinstance(part, messages.UserPromptPart) and part.content != prompt
-        is_merged_prompt = message.run_id is None and part is message.parts[-1]
-        yield _Entry(message, part, result if is_from_tool and not is_merged_prompt else None)
+        is_prompt = may_end_in_prompt and part is message.parts[-1]
+        yield _Entry(message, part, result if is_from_tool and not is_prompt else None)
 
 
 def _for_text(parameters: ModelRequestParameters) -> ModelRequestParameters:

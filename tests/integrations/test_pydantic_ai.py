@@ -10,6 +10,9 @@ from loopback import Failure, Reply
 from pydantic_ai import (
     Agent,
     BinaryContent,
+    CallDeferred,
+    DeferredToolRequests,
+    DeferredToolResults,
     ModelMessagesTypeAdapter,
     ModelResponse,
     ModelRetry,
@@ -265,3 +268,16 @@ def test_a_limit_holds_when_a_dearer_fallback_answers(server):
     with pytest.raises(budget.SpendLimitError):
         Agent(model, capabilities=[capability], model_settings={"max_tokens": 10}).run_sync(words(4_000))
     assert not server.requests
+
+
+def test_a_prompt_that_came_with_deferred_results_stays_whole_in_later_runs(server):
+    def approve() -> str:
+        raise CallDeferred
+
+    server.script = calls_once(("approve", {}))
+    agent = make_agent(openai_model(server), tools=[approve], output_type=[str, DeferredToolRequests])
+    first = agent.run_sync("Ask.")
+    results = DeferredToolResults(calls={first.output.calls[0].tool_call_id: "Yes."})
+    second = agent.run_sync(words(3_000), message_history=first.all_messages(), deferred_tool_results=results)
+    agent.run_sync("Go on.", message_history=second.all_messages())
+    assert words(3_000) in server.requests[-1].texts("user")
