@@ -9,14 +9,15 @@ import re
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from budget.counting._engine import hinted_lines
+from budget.counting import hinted_lines
 
 _MOST_ERRORS = 256
 _LINE_BYTES = 400  # of each line, that are looked at and kept
 _SLICE_BYTES = 1 << 18
 _MOST_SHAPES = 2_048
 
-# A line that the patterns match holds one of these, so they are tried on few. Each has 5 to 8 bytes.
+# A line that the patterns match holds one of these, so they are tried on few. Each has 5 to 8 bytes,
+# and is the rarest part of its words.
 _AFTER_WORD = ':[]"\r\n\x1b'
 _HINTS = tuple(
     hint.encode()

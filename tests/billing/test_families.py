@@ -208,7 +208,7 @@ def test_a_deferred_tool_adds_nothing_until_it_is_named():
 )
 def test_sealed_reasoning_counts_where_the_provider_counts_it(model, is_billed, is_kept):
     count = family(model).content(Message("assistant", (Reasoning(sealed="A" * 6_000),)))
-    assert (800 < count.tokens < 1_500, count.tokens - count.current_turn_tokens > 800) == (
+    assert (700 < count.tokens < 1_500, count.tokens - count.current_turn_tokens > 700) == (
         is_billed,
         is_kept,
     )

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from budget.capping.lines import LineIndex
-from budget.counting._engine import hinted_lines
+from budget.counting import hinted_lines
 
 ERRORS = [
     "2026-01-01 12:00:00 ERROR db is down",
