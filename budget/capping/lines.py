@@ -16,16 +16,17 @@ _LINE_BYTES = 400  # of each line, that are looked at and kept
 _SLICE_BYTES = 1 << 18
 _MOST_SHAPES = 2_048
 
-# A line that the patterns match holds one of these, so they are tried on few. Each has 5 to 8 bytes,
-# and is the rarest part of its words.
+# The patterns are tried only on lines that hold one of these. Each has 5 to 8 bytes, and is the rarest part
+# of its words.
 _AFTER_WORD = ':[]"\r\n\x1b'
 _HINTS = tuple(
     hint.encode()
     for hint in (
-        *("ERROR", "ERR! ", "FAILE", "FAILU", "FATAL", "CRITICAL", "PANIC", "Fatal:"),
+        *("ERROR", "FAILE", "FAILU", "FATAL", "CRITICAL", "PANIC", "Fatal:"),
         *("Tracebac", "Exceptio", "Segmenta", "nicked", "t ok ", "t ok\n", "t ok\r"),
         *("=error", "=fatal", "l: error", "l: fatal", "l:error", "l:fatal"),
-        *(f"FAIL{after}" for after in f"{_AFTER_WORD} \t"),
+        *(f"FAIL{after}" for after in f"{_AFTER_WORD} \t!)|"),
+        *(f"ERR!{after}" for after in f"{_AFTER_WORD} "),
         *(f"{word}{after}" for word in ("rror", "fatal", "panic") for after in _AFTER_WORD),
         *(f"rror {after}" for after in f" \r\n{ascii_uppercase}"),
     )

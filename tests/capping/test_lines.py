@@ -10,6 +10,8 @@ from budget.counting import hinted_lines
 ERRORS = [
     "2026-01-01 12:00:00 ERROR db is down",
     "npm ERR! code 1",
+    "npm ERR!",
+    "kiln test (FAIL)",
     "--- FAIL: TestKiln",
     "FAIL\tkiln",
     "FAILURE: Build failed",

@@ -44,9 +44,11 @@ def _unpacked(packed: IO[bytes]) -> Iterator[Any]:
 
 
 def lines_in(data: bytes) -> Iterable[bytes]:
-    """In UTF-8. A program may have stopped in the middle of a character."""
+    """In UTF-8, whatever their ends. A program may have stopped in the middle of a character."""
     encoding = text_files.detect_encoding(data)
-    return io.BytesIO(data if encoding == "utf-8" else data.decode(encoding, "replace").encode())
+    if encoding != "utf-8":
+        data = data.decode(encoding, "replace").encode()
+    return io.BytesIO(data if b"\n" in data else data.replace(b"\r", b"\n"))
 
 
 def record_in(line: bytes) -> Record | None:

@@ -40,6 +40,7 @@ def test_a_half_written_last_line_changes_nothing(report, session, tail):
 def test_as_people_save_it(run, report, session):
     whole, text = report(session), Path("log.jsonl").read_text()
     copies = text.replace("\n", "\r\n").encode("utf-16"), text.encode("utf-8-sig")
+    copies += (text.replace("\n", "\r").encode(),)
     for copy in *copies, json.dumps(session.records, indent=1).encode():
         assert run("report", "-", "--json", stdin=copy).json == whole
 
