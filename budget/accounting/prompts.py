@@ -38,9 +38,8 @@ class CountedPrompt:
             if row.message.role != "assistant":
                 break
             shared = row
-        while (
-            shared.standing.lapsing.tokens and shared.length <= last.last_user
-        ):  # the prompt has lost these since
+        # The prompt has lost these since.
+        while shared.standing.lapsing.tokens and shared.length <= last.last_user:
             shared = shared.previous
         return self.tokens_before(sections, shared)
 

@@ -84,9 +84,8 @@ class _Player:
     def play(self, recorded: Request) -> Turn:
         self._request[self._recording.key] += self._context.messages[self._length : recorded.length]
         self._length = recorded.length
-        account_of(self._guard.ledger).clock = lambda: (
-            recorded.time
-        )  # so that the cache goes cold when it did
+        # So that the cache goes cold when it did.
+        account_of(self._guard.ledger).clock = lambda: recorded.time
         action, reason, summaries = "send", "", []
         try:
             while (step := self._guard.before_request(self._request)).action == "compact":

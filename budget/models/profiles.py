@@ -36,9 +36,7 @@ class Rules(Protocol):
     vocabulary: str  # its own, as a spec for `counting.load`, where one is known
     estimate: str
     binds_thinking: bool
-    tool_search: dict[
-        str, str
-    ]  # the entry that turns on the provider's search of deferred tools, if it has one
+    tool_search: dict[str, str]  # the entry that turns on the provider's search of deferred tools, if any
     exact_text: dict[str, float]  # see `Framed.text_margin`
     estimated_text: dict[str, float]
     foreign_text: dict[str, float]  # for another model's tokenizer, or the user's own function

@@ -115,9 +115,8 @@ class _Compactions:
 class _Refetches:
     def __init__(self) -> None:
         self._fetched: set[str] = set()  # the digests of calls with their results
-        self._latest: deque[str | None] = deque(
-            maxlen=_CALLS_WATCHED
-        )  # the tool, for each that was a refetch
+        # For each of the latest calls: its tool, if it was a refetch.
+        self._latest: deque[str | None] = deque(maxlen=_CALLS_WATCHED)
         self._times: Counter[str] = Counter()  # by digest, since the agent last got anywhere
 
     def start_afresh(self) -> None:

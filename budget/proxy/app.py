@@ -119,7 +119,7 @@ class Proxy:
     async def _forward_measured(self, call: ProxyCall, turn: Turn) -> None:
         exchanges: list[Exchange] = []
         try:
-            if self._is_managed(turn, call):
+            if self._is_managed(turn):
                 await ManagedCall(self._door, self.upstream, call, turn, exchanges).respond()
             else:
                 exchanges.append(Exchange(call, turn, call.body, turn.snapshot))
@@ -158,7 +158,7 @@ class Proxy:
             call.sized_characters = _SIZED_BY_AGENTS
         return turn
 
-    def _is_managed(self, turn: Turn, call: ProxyCall) -> bool:
+    def _is_managed(self, turn: Turn) -> bool:
         if not self._settings.manage or limit_of(turn.snapshot) is None:
             return False
         return not (turn.is_for_summary and turn.snapshot.fits)

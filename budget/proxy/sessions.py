@@ -28,7 +28,7 @@ from budget.policy.loops import LoopWatch, Sighting
 from budget.policy.own_summaries import asks_for_summary
 from budget.proxy.agents import Sender, marks_a_compaction, sender_of
 from budget.proxy.calls import ProxyCall
-from budget.proxy.threads import Thread, texts_of
+from budget.proxy.threads import SYSTEM_ROLES, Thread, texts_of
 
 _MOST_BYTES = 128 << 20  # of the bodies that the threads were last sent
 _LEAST_SESSION_BYTES = 256 << 10
@@ -157,7 +157,7 @@ def _watched(call: ProxyCall, session: Session, thread: Thread, request: Sightin
 
 
 def _quoted_by(reading: Reading, sessions: list[Session]) -> Session | None:
-    said = (message for message in reading.messages if message.role not in ("system", "developer"))
+    said = (message for message in reading.messages if message.role not in SYSTEM_ROLES)
     text = "\n".join(text for message in said for text in texts_of(message))
     for session in sessions:
         if any(quote in text for thread in session.threads[:2] for quote in thread.quotes()):

@@ -11,7 +11,7 @@ from budget.formats.reading import Reading
 from budget.loop.door import Target
 from budget.policy.transcript import length_of, text_of
 
-_SYSTEM_ROLES = ("system", "developer")
+SYSTEM_ROLES = ("system", "developer")
 _PLACEHOLDER = re.compile(r"\W.{0,80}(cleared|masked|pruned|removed|omitted|truncated)", re.IGNORECASE)
 _QUOTE_CHARACTERS = 40
 
@@ -42,7 +42,7 @@ class Thread:
     def likeness(self, message_at: Callable[[int], Message | None]) -> int:
         """A quick guess at how much of it a request repeats, from two of its messages."""
         messages = self.messages
-        first = next((at for at, message in enumerate(messages) if message.role not in _SYSTEM_ROLES), None)
+        first = next((at for at, message in enumerate(messages) if message.role not in SYSTEM_ROLES), None)
         if first is None or message_at(first) != messages[first]:
             return 0
         last = self.settled - 1
@@ -52,7 +52,7 @@ class Thread:
         """`reading` was read against this thread's."""
         shared = reading.unchanged
         for old, new in zip(self.messages[shared:], reading.messages[shared:], strict=False):
-            is_instruction = old.role == new.role and new.role in _SYSTEM_ROLES
+            is_instruction = old.role == new.role and new.role in SYSTEM_ROLES
             if not (old is new or old == new or is_instruction or _is_masked(old, new)):
                 break
             shared += 1
