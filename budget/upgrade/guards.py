@@ -5,18 +5,11 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from budget.accounting.ledger import Ledger
-from budget.accounting.snapshot import Snapshot, basis_of
-from budget.accounting.states import StoredRequest
-from budget.accounting.totals import RunningTotals
 from budget.conversation.digests import digest_of_text
-from budget.formats import format_named
 from budget.formats.mirror import picklable
-from budget.formats.reading import read_item
-from budget.formats.stored import restored_reading
-from budget.models.identify import identify
-from budget.upgrade.records import PLACEHOLDER, part_from
-from budget.upgrade.version_one import recount, version_one_state
+from budget.upgrade.records import PLACEHOLDER, part_from, tally_of
+from budget.upgrade.snapshots import as_it_was_counted
+from budget.upgrade.today import Measured, measured, measured_last, pickled_ledger_of, version_one_state
 
 _OWN_ATTRIBUTES = {
     *("_attempts", "_awaits_bill", "_awaits_summary", "_clearing", "_fell_short"),
@@ -26,16 +19,16 @@ _OWN_ATTRIBUTES = {
 
 def upgraded_guard(old: dict[str, Any]) -> dict[str, Any]:
     """What `Guard.__setstate__` takes, from the old guard's attributes. Its ledger is open already."""
-    ledger: Ledger = old["_ledger"]
-    pickled_ledger = Ledger.__getstate__(ledger)
+    ledger = old["_ledger"]
+    pickled_ledger = pickled_ledger_of(ledger)
     latest_request = pickled_ledger["request"]
-    identity = identify(ledger.model).identity
+    identity = measured(ledger.model, [], counter=ledger.counter).identity
     output = old["_output"]
 
     send = None
     refusal = None
     if old["_sent"]:
-        sent = _sent_request(old["_sent"], ledger, latest_request)
+        sent = _sent_request(old["_sent"], pickled_ledger)
         if old["_rejection"]:
             refusal = _refusal(sent)
         if not old["_awaits_summary"]:
@@ -71,18 +64,20 @@ def _state_name(old: dict[str, Any]) -> str:
     return "sent"  # it was not recorded whether a response had come, so one is still taken
 
 
-def _sent_request(sent: Snapshot, ledger: Ledger, latest_request: dict[str, Any]) -> RunningTotals:
+def _sent_request(snapshot: object, pickled_ledger: dict[str, Any]) -> Measured:
     """The ledger's own request where that is the one, since a snapshot lacks the format and cache markers."""
-    totals = basis_of(sent).totals
-    latest = recount(restored_reading(latest_request, None), identify(ledger.model), ledger.counter)
-    return latest if latest.length == totals.length else totals
+    tally = tally_of(snapshot)
+    latest = measured_last(pickled_ledger)
+    if len(latest.messages) == tally.length:
+        return latest
+    return as_it_was_counted(tally, latest.origin)
 
 
-def _send(sent: RunningTotals, identity: str, vocabulary: str, max_output: int | None) -> list[Any]:
+def _send(sent: Measured, identity: str, vocabulary: str, max_output: int | None) -> list[Any]:
     return [
         identity,
         vocabulary,
-        StoredRequest.of(sent),
+        sent.request,
         max_output or sent.setup.max_output,
         time.time(),
         None,  # its size as billed
@@ -92,9 +87,9 @@ def _send(sent: RunningTotals, identity: str, vocabulary: str, max_output: int |
     ]
 
 
-def _refusal(sent: RunningTotals) -> list[Any]:
-    of_unknown_size = {row.message.digest for row in sent.rows() if row.message.content.notes}
-    return [sent.count, sent.setup.continues, sorted(of_unknown_size)]
+def _refusal(sent: Measured) -> list[Any]:
+    of_unknown_size = {message.digest for message in sent.messages if message.is_of_unknown_size}
+    return [sent.tokens, sent.setup.continues, sorted(of_unknown_size)]
 
 
 def _least_output(output: Any) -> str:
@@ -106,8 +101,8 @@ def _least_output(output: Any) -> str:
 def _edit(at: int, old: Any, api: str) -> list[Any]:
     """Where a message is, the digests of the forms that it has had, and what is taken out of it."""
     digests = [part_from(form).digest for form in old.forms]
-    for item in (old.seen, old.replacement):
-        digests.append(read_item(format_named(api), picklable(item), at).digest)
+    as_read_today = measured("any", picklable([old.seen, old.replacement]), api=api, counter=len)
+    digests += [message.digest for message in as_read_today.messages]
     results = []
     for nth, text in old.texts.items():
         if found := PLACEHOLDER.fullmatch(text):

@@ -6,12 +6,9 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from budget.accounting.totals import RunningTotals
 from budget.formats.mirror import picklable
-from budget.formats.stored import reading_of, stored_reading
-from budget.models.identify import identify
-from budget.upgrade.records import part_from, rows_in, tally_of
-from budget.upgrade.version_one import recount, version_one_state
+from budget.upgrade.records import flattened, part_from, rows_in, tally_of
+from budget.upgrade.today import Measured, measured, measured_last, version_one_state
 
 _OWN_ATTRIBUTES = {
     *("_api", "_bookkeeper", "_config", "_counter", "_latest"),
@@ -21,46 +18,49 @@ _OWN_ATTRIBUTES = {
 
 def upgraded_ledger(old: dict[str, Any]) -> dict[str, Any]:
     """What `Ledger.__setstate__` takes, from the old ledger's attributes."""
-    model = identify(old["_model"].name)
+    model = old["_model"]
     counter = old["_counter"]
     config = old["_config"]
-    stated_window = config.context_window or old["_model"].window or old["_model"].input_limit
-    if stated_window and not (model.window or model.input_limit):  # the catalogue no longer lists the model
+    listed = measured(model.name, [], counter=counter)
+    stated_window = config.context_window or model.window or model.input_limit
+    if stated_window and not listed.has_window:  # the catalogue no longer lists the model
         config = replace(config, context_window=stated_window)
 
-    request = None
+    pickled = {
+        "version": 1,
+        "model": (model.name, None, None),
+        "counter": counter,
+        "config": config,
+        "api": old["_api"] and old["_api"].api,
+        "clock": time.time,
+        "id": "",  # it is given a new one
+        "request": old["_latest"] and _request(old["_reading"]),
+        "attributes": {name: value for name, value in old.items() if name not in _OWN_ATTRIBUTES},
+    }
+
     calibration = []
     if old["_latest"]:
-        was_read = old["_reading"]
-        settings = picklable(was_read.settings)
-        items = picklable(was_read.mirrors[: was_read.length])
-        reading = reading_of(was_read.format, settings, part_from(was_read.setup), items, old["_api"])
-        request = stored_reading(reading)
-        calibration = _calibration(tally_of(old["_latest"]), recount(reading, model, counter))
-
+        calibration = _calibration(tally_of(old["_latest"]), measured_last(pickled))
     suspect = None
     if old["_suspect"]:
         suspect = [old["_suspect"].billed, old["_suspect"].expected]
     learned_window = None
     if old["_limits"] and old["_limits"].window < stated_window:
         learned_window = [old["_limits"].window, True]  # taken as confirmed
-    records = {model.identity: [counter.vocabulary, calibration, suspect, learned_window]}
+    records = {listed.identity: [counter.vocabulary, calibration, suspect, learned_window]}
+    return pickled | {"state": version_one_state("ledger", [records])}
 
+
+def _request(reading: Any) -> dict[str, Any]:
     return {
-        "version": 1,
-        "model": (model.name, model.host, None),
-        "counter": counter,
-        "config": config,
-        "api": old["_api"] and old["_api"].api,
-        "clock": time.time,
-        "id": "",  # it is given a new one
-        "state": version_one_state("ledger", [records]),
-        "request": request,
-        "attributes": {name: value for name, value in old.items() if name not in _OWN_ATTRIBUTES},
+        "api": reading.format.api,
+        "settings": picklable(reading.settings),
+        "setup": flattened(reading.setup),
+        "items": picklable(reading.mirrors[: reading.length]),
     }
 
 
-def _calibration(tally: Any, today: RunningTotals) -> list[Any]:
+def _calibration(tally: Any, today: Measured) -> list[Any]:
     """`today` is the same request as `tally`, by today's rules."""
     lessons = tally.lessons
     if not lessons.observations:
@@ -69,8 +69,8 @@ def _calibration(tally: Any, today: RunningTotals) -> list[Any]:
     observed = part_from(lessons.head.setup)
     latest = part_from(head.setup)
     is_same_setup = observed.system == latest.system and observed.toolset == latest.toolset
-    system_change = today.setup.system.tokens - head.frame.tokens - head.prompt.tokens
-    tools_change = today.setup.tools.total.tokens - head.tools.cost.tokens
+    system_change = today.setup.system_tokens - head.frame.tokens - head.prompt.tokens
+    tools_change = today.setup.tools_tokens - head.tools.cost.tokens
     bills, dropped_bills = _message_bills(tally, today)
     return [
         lessons.observations,
@@ -94,12 +94,12 @@ def _calibration(tally: Any, today: RunningTotals) -> list[Any]:
     ]
 
 
-def _message_bills(tally: Any, today: RunningTotals) -> tuple[list[Any], dict[str, Any]]:
+def _message_bills(tally: Any, today: Measured) -> tuple[list[Any], dict[str, Any]]:
     """With their digests: those of the request last observed, in order, and those of any other message."""
     rows = rows_in(tally)
     changes = {
-        row.entry: new.message.tokens - row.entry.cost.tokens - row.joint
-        for row, new in zip(rows, today.rows(), strict=True)
+        row.entry: new.tokens - row.entry.cost.tokens - row.joint
+        for row, new in zip(rows, today.messages, strict=True)
     }
 
     def with_digest(entry: Any) -> tuple[str, list[Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from typing import Any
 
@@ -14,7 +15,7 @@ PLACEHOLDER = re.compile(
 # Named tuples and frozen classes with slots were pickled as bare values. These name the first of them.
 _FIELDS = {
     "Bill": "counted billed is_measured",
-    "Cost": "tokens",
+    "Cost": "tokens margin fleeting notes",
     "Cut": "wire settings before old after",
     "Head": "setup frame prompt tools",
     "Lessons": "observations head entries system_bill tools_bill fixed doubt head_margin rate evidence "
@@ -23,7 +24,7 @@ _FIELDS = {
     "Model": "name family window input_limit",
     "Placed": "item origin role",
     "Rewrite": "wire settings before after marked words words_tokens room counter",
-    "Row": "entry joint is_system price settled_price",
+    "Row": "entry joint is_system price settled_price system conversation fleeting last_user",
     "Suspect": "billed expected",
     "ToolsCost": "cost per_tool",
 }
@@ -58,6 +59,17 @@ def part_from(old: Any) -> Any:
     if isinstance(old, Record):
         part_class = getattr(parts, type(old).__name__)
         return part_class(*map(part_from, old.values))
+    return old
+
+
+def flattened(old: Any) -> Any:
+    """A part as a ledger's pickle holds it: its name and its fields. A tuple has no name."""
+    if isinstance(old, tuple):
+        return None, list(map(flattened, old))
+    if isinstance(old, Record):
+        name = type(old).__name__
+        fields = [field.name for field in dataclasses.fields(getattr(parts, name))]
+        return name, dict(zip(fields, map(flattened, old.values), strict=False))
     return old
 
 
