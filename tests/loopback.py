@@ -103,6 +103,9 @@ class Failure:
     code: str | None = None
 
 
+DROPPED = Failure(0, "The request is read, and the connection closed with no answer.")
+
+
 class Loopback:
     """`script` takes a `Request` that fits, and returns a string, a `Reply` or a `Failure`.
 
@@ -189,6 +192,9 @@ class _Handler(BaseHTTPRequestHandler):
         status, answer = provider.answer(
             Request(api, body, READERS[api](body), given["model"], bool(given.get("stream")))
         )
+        if status == DROPPED.status:
+            self.close_connection = True
+            return
         is_stream = isinstance(answer, list)
         write = _aws_event if api == "converse" else _event
         pieces = list(map(write, answer)) if is_stream else [json.dumps(answer).encode()]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from budget.formats.responses.fields import at, fields
 
 _STATUS_PATHS = ("status_code", "code", "response.status_code", "response.ResponseMetadata.HTTPStatusCode")
-_TIMED_OUT_UPSTREAM = (408, 504, 524)  # a gateway gave up on a model that went on
+TIMED_OUT_UPSTREAM = (408, 504, 524)  # a gateway gave up on a model that went on
 # By the names of their classes, since no SDK is imported.
 _NEVER_SENT = re.compile(
     r"Connect(Error|Timeout)|ConnectionRefused|EndpointConnection|PoolTimeout|ClientConnector"
@@ -38,7 +38,7 @@ def may_have_been_billed(error: BaseException) -> bool:
     names = " ".join(type(link).__name__ for link in _chain(error))
     if _NEVER_SENT.search(names):
         return False
-    return bool(_BROKEN_OFF.search(names)) or status_of(error) in _TIMED_OUT_UPSTREAM
+    return bool(_BROKEN_OFF.search(names)) or status_of(error) in TIMED_OUT_UPSTREAM
 
 
 def _chain(error: BaseException) -> Iterator[BaseException]:
@@ -48,4 +48,13 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
         if link is None:
             return
         yield link
-        link = link.exceptions[-1] if isinstance(link, BaseExceptionGroup) else link.__cause__
+        link = _cause_of(link)
+
+
+def _cause_of(error: BaseException) -> BaseException | None:
+    if isinstance(error, BaseExceptionGroup):
+        last: BaseException = error.exceptions[-1]
+        return last
+    if type(error).__module__.startswith("litellm."):  # which raises its own without `from`
+        return error.__cause__ or error.__context__
+    return error.__cause__

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -42,6 +42,7 @@ from budget.loop.door import Door
 from budget.loop.flows import run_async
 from budget.loop.guarded_call import GuardedCall
 from budget.loop.model_call import Outgoing, Reply
+from budget.loop.money.purse import Purse
 from budget.loop.options import OnStep, Options, Pin, ScopeSpec, StoreSpec, Summarize, Windows
 from budget.models.names import same_model
 from budget.policy.plan import DeferTools
@@ -169,6 +170,8 @@ class BudgetCapability(AbstractCapability[Any]):
             await run_async(self._guarded.start_stream())
         sent = call.to_send(outgoing)
         model = self._receipt.watch(sent.model, sent.model_settings, sent.model_request_parameters)
+        if self._guarded.purse.is_open:
+            model = _PaidFor(model, self._guarded.purse)
         return replace(sent, model=model)
 
     async def after_model_request(
@@ -222,6 +225,25 @@ class BudgetCapability(AbstractCapability[Any]):
         return members[
             next((name for name in reversed(self._too_small) if name in members), next(iter(members)))
         ]
+
+
+class _PaidFor(WrapperModel):
+    """The agent opens a stream in another task than that of our hooks, so the purse goes with the model."""
+
+    def __init__(self, model: Model, purse: Purse) -> None:
+        super().__init__(model)
+        self._purse = purse
+
+    async def request(self, *args: Any, **kwargs: Any) -> ModelResponse:
+        with self._purse.paying():
+            return await self.wrapped.request(*args, **kwargs)
+
+    @asynccontextmanager
+    async def request_stream(self, *args: Any, **kwargs: Any) -> AsyncGenerator[Any]:
+        async with AsyncExitStack() as stack:
+            with self._purse.paying():
+                stream = await stack.enter_async_context(self.wrapped.request_stream(*args, **kwargs))
+            yield stream
 
 
 def _members(model: Model) -> list[Model]:

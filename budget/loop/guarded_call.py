@@ -68,7 +68,8 @@ class GuardedCall:
         while True:
             outgoing = yield from self.prepare(call)
             try:
-                return (yield Job(partial(send, outgoing)))
+                with self.purse.paying():
+                    return (yield Job(partial(send, outgoing)))
             except Exception as error:  # noqa: BLE001 (raised again unless it can be cured)
                 yield from self.recover(error)
             except BaseException:
@@ -118,6 +119,7 @@ class GuardedCall:
 
     def recover(self, error: Exception) -> Flow[None]:
         """Returns if the request is to be prepared again, and else raises the error."""
+        error = self.purse.refusal or error  # a framework may have wrapped ours in an error of its own
         is_curable = self.purse.blames_added_limit(error) or self._take_error(error)
         yield from self.purse.settle(error)
         if not is_curable:
@@ -175,6 +177,8 @@ class GuardedCall:
         self._reply_id = ""
         check_pins(conversation, self._door.options.pin, self._pinned_in(call))
         self.purse.open(owner, conversation.machine.account.subject.counter, call.fallbacks)
+        if self.purse.is_open:
+            call.watch_retries()
         self.purse.find_conversation(call, conversation.history)
         return conversation, self._next_step(call, conversation)
 
@@ -233,9 +237,12 @@ class GuardedCall:
         if max_output := (yield from self.purse.reserve(request.snapshot, request.body, is_summary=True)):
             request = request.with_max_output(call.wire, max_output)
         try:
-            reply: Reply = yield Job(partial(call.ask, request))
+            with self.purse.paying():
+                reply: Reply = yield Job(partial(call.ask, request))
         except Exception as error:
-            yield from self.purse.settle(error)
+            yield from self.purse.settle(self.purse.refusal or error)
+            if self.purse.refusal:
+                raise self.purse.refusal from None
             raise
         except BaseException:
             self.purse.abandon()

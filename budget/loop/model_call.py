@@ -38,6 +38,9 @@ class ModelCall(ABC):
     def check_limits(self) -> None:  # noqa: B027
         """Raises if the summaries so far have used up a limit of the framework's own."""
 
+    def watch_retries(self) -> None:  # noqa: B027
+        """See to it that the purse hears of the tries that an SDK makes by itself."""
+
     def callers_message(self, index: int) -> object:
         """What `pin` is shown for an item."""
         return self.items[index]

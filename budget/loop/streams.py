@@ -110,7 +110,8 @@ class GuardedStream:
             return False
 
     def _read_into(self, ready: deque[Any]) -> Flow[bool]:
-        event = yield from next_event(self.source.events)
+        with self._guarded.purse.paying():  # some streams send their request when they are first read
+            event = yield from next_event(self.source.events)
         if event is not _END and not self._guarded.accepts(event) and self._can_restart:
             return True
         kind = self._kind_of(event)

@@ -26,7 +26,7 @@ _WIRE = format_named("bedrock-converse")
 def wrapped(client: Any, options: Options) -> Any:
     if hasattr(client, "__aenter__"):
         raise ConfigError("wrap takes boto3's own client, not an async one")
-    require(client, "converse", "converse_stream")
+    require(client, "converse", "converse_stream", "_endpoint._send")
     door = Door(options, memories_of(client.meta))  # which its copies share
     converse = partial(type(client).converse, client)
     converse_stream = partial(type(client).converse_stream, client)

@@ -9,6 +9,7 @@ from budget.conversation.parts import Object
 from budget.formats.base import Format
 from budget.formats.identities import end_users_in
 from budget.formats.reading import split
+from budget.integrations.retries import watch_retries
 from budget.loop.model_call import ModelCall, Reply
 from budget.policy.summary_requests import SummaryRequest
 
@@ -42,6 +43,9 @@ class ClientCall(ModelCall):
 
     def ask(self, request: SummaryRequest) -> Reply | Awaitable[Reply]:
         return self._ask(request.body)
+
+    def watch_retries(self) -> None:
+        watch_retries()
 
 
 def then(result: Any, function: Callable[[Any], T]) -> T | Awaitable[T]:

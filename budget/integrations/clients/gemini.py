@@ -53,6 +53,7 @@ def _guarded_async(client: Any, door: Door) -> Any:
 
 def _guarded(models: Any, door: Door, drive: Callable[[Flow[Any]], Any]) -> Any:
     require(models, "_generate_content", "_generate_content_stream", "_api_client.get_read_only_http_options")
+    require(models._api_client, "_request_once", "_async_request_once")
     generate = partial(type(models)._generate_content, models)
     generate_stream = partial(type(models)._generate_content_stream, models)
     client = models._api_client

@@ -10,7 +10,6 @@ import inspect
 import sys
 import weakref
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -34,8 +33,6 @@ from budget.loop.streams import GuardedStream, Source, all_events
 
 _RAW_HEADER = "X-Stainless-Raw-Response"  # set by `with_raw_response` and `with_streaming_response`
 
-_sending: ContextVar[GuardedCall | None] = ContextVar("the call that the SDK is sending for", default=None)
-
 
 def wrapped(client: Any, options: Options) -> Any:
     require(client, "_client", "copy", "post", "_sleep_for_retry")
@@ -46,7 +43,6 @@ def wrapped(client: Any, options: Options) -> Any:
     def copy(original: Any, **changes: Any) -> Any:
         guarded = type(original).copy(original, **changes)
         guarded.post = post = _Post(guarded, door, without_usage)
-        guarded._sleep_for_retry = post.before_retry
         for name, resource in vars(guarded).items():  # the cloud clients have made theirs already
             if hasattr(resource, "_post"):
                 setattr(guarded, name, type(resource)(guarded))
@@ -81,16 +77,6 @@ class _Post:
 
     def drive(self, flow: Flow[Any]) -> Any:
         return run_async(flow) if self.is_async else run(flow)
-
-    def before_retry(self, **arguments: Any) -> Any:
-        """The SDK tries again by itself after a timeout, and the provider may bill every try."""
-        return self.drive(self._before_retry(sys.exception(), arguments))
-
-    def _before_retry(self, error: BaseException | None, arguments: Object) -> Flow[None]:
-        guarded = _sending.get()
-        if guarded and error:
-            yield from guarded.purse.reserve_again(error)
-        yield Job(partial(type(self.client)._sleep_for_retry, self.client, **arguments))
 
 
 @dataclass
@@ -152,17 +138,8 @@ class _Request:
         return lambda argument: self.post.drive(flow(argument))
 
     def _post(self, body: Object, options: Object, **arguments: Any) -> Flow[Any]:
-        token = _sending.set(self.guarded)
-        try:
-            return (
-                yield Job(
-                    partial(
-                        self.post.bare, self.path, body=body, options=options, **self.arguments | arguments
-                    )
-                )
-            )
-        finally:
-            _sending.reset(token)
+        send = partial(self.post.bare, self.path, body=body, options=options, **self.arguments | arguments)
+        return (yield Job(send))
 
     def _body_of(self, outgoing: Outgoing) -> Object:
         """In the caller's order, and with an input that was one string left as one."""

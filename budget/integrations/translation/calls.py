@@ -13,6 +13,7 @@ from budget.conversation.digests import digest_of
 from budget.conversation.parts import Call, Data, Json, Media, Message, Object, Part, Reasoning, Role, Text
 from budget.formats import format_named
 from budget.formats.reading import empty_reading, parse, read_item
+from budget.integrations.retries import watch_retries
 from budget.integrations.translation.writers import Settings, Writer
 from budget.loop.model_call import ModelCall, Outgoing
 from budget.loop.options import Options
@@ -75,6 +76,9 @@ class FrameworkCall(ModelCall, Generic[Own]):
     @abstractmethod
     def new_message(self, role: Role, text: str) -> Own:
         """A response has whatever fields the model demands, as the history's own responses show."""
+
+    def watch_retries(self) -> None:
+        watch_retries()
 
     def items_of(self, own: Own, message: Message) -> list[Any]:
         return self._writer.items(message)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -38,6 +40,8 @@ _POLL_SECONDS = (0.01, 0.1)  # at random, so that two which stand in each other'
 _DOUBTED_SECONDS = 0.5
 _OUTPUT_OF_ANY_MODEL = 4_096
 
+paying_purse: ContextVar[Purse | None] = ContextVar("the purse that an SDK is sending for", default=None)
+
 
 class ScopeForgottenError(Exception):
     """Another worker has forgotten the scope, so what was prepared from memory must be prepared again."""
@@ -52,6 +56,7 @@ class _Attempt:
     reservation: Reservation = field(init=False)
     output: int = 0  # that is reserved for
     is_limit_added: bool = False  # the caller had set none on the output
+    is_lost: bool = False  # it may have been billed, and the SDK has had no answer
 
 
 class Purse:
@@ -63,16 +68,17 @@ class Purse:
 
     def __init__(self, conversation_limit_usd: float | None) -> None:
         self._conversation_limit_usd = conversation_limit_usd
-        self._is_open = False
+        self.is_open = False
         self._lines: Lines | None = None
         self._attempt: _Attempt | None = None
         self._most_added_limit: int | None = None
+        self.refusal: BudgetError | None = None  # of a try that the SDK was about to make by itself
 
     def open(self, owner: Owner, counter: Counter, fallbacks: Sequence[str] = ()) -> None:
         self._owner = owner
         self._fallbacks = fallbacks
         self._counter = counter
-        self._is_open = owner.scope is not None or self._conversation_limit_usd is not None
+        self.is_open = owner.scope is not None or self._conversation_limit_usd is not None
 
     def find_conversation(self, call: ModelCall, history: History) -> None:
         """For its own limit, if there is one."""
@@ -81,8 +87,9 @@ class Purse:
 
     def reserve(self, snapshot: Snapshot, body: Object, *, is_summary: bool) -> Flow[int | None]:
         """Gives a lower limit on the output, if the money buys no more. Raises if it buys too little."""
-        if not self._is_open:
+        if not self.is_open:
             return None
+        self.refusal = None
         what = "summary" if is_summary else "request"
         price = yield from in_thread(Price.of, snapshot, body, what, self._fallbacks)
         attempt = yield from self._reserved(price, Meter(basis_of(snapshot), self._counter))
@@ -96,14 +103,37 @@ class Purse:
             return min(attempt.output, self._most_added_limit)
         return attempt.output
 
-    def reserve_again(self, error: BaseException) -> Flow[None]:
-        """The SDK is about to send the same request again by itself, after this error."""
+    # The tries that an SDK makes by itself
+
+    @contextmanager
+    def paying(self) -> Iterator[None]:
+        """Around whatever may send the request."""
+        token = paying_purse.set(self)
+        try:
+            yield
+        finally:
+            with suppress(ValueError):  # a task that never ended is collected in another context
+                paying_purse.reset(token)
+
+    def note_lost(self) -> None:
+        if self._attempt:
+            self._attempt.is_lost = True
+
+    def reserve_again_if_lost(self) -> Flow[None]:
+        """The same request is about to be sent again. Raises if the money does not buy it."""
+        if self.refusal:
+            raise self.refusal
         lost = self._attempt
-        if lost and may_have_been_billed(error):
-            lost.meter.is_repeated = True
-            lost.reservation.end(is_billed=True)
-            price = lost.price._replace(most_output=lost.output, least_output=lost.output)
+        if not (lost and lost.is_lost):
+            return
+        lost.meter.is_repeated = True
+        lost.reservation.end(is_billed=True)
+        price = lost.price._replace(most_output=lost.output, least_output=lost.output)
+        try:
             yield from self._reserved(price, Meter(lost.meter.sent, self._counter))
+        except BudgetError as refusal:
+            self.refusal = refusal
+            raise
 
     # The response
 
