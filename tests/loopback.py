@@ -65,10 +65,16 @@ class Request:
     @property
     def tools(self):
         if declared := [
-            item for item in self.body.get("input", ()) if "tools" in item and isinstance(item, dict)
+            item
+            for item in self.body.get("input", ())
+            if isinstance(item, dict) and item.get("type") == "additional_tools"
         ]:
             return declared[0]["tools"]  # as Codex sends them
         return self.body.get("tools") or self.body.get("toolConfig", {}).get("tools") or []
+
+    @property
+    def deferred(self):
+        return {tool["name"]: tool for tool in self.tools if tool.get("defer_loading")}
 
     @property
     def max_output(self):
@@ -94,6 +100,7 @@ class Reply:
     calls: list = field(default_factory=list)  # (name, arguments) pairs
     stop_reason: str = ""  # in place of the usual one; "length" and "refusal" are put in the format's words
     thinks: bool = False  # in Messages, with a signature that holds only after the very same prefix
+    finds: tuple = ()  # the deferred tools that the provider's own search loads first
 
 
 @dataclass
@@ -293,6 +300,8 @@ def _read_messages(body):
                 items.append(Item("call", json.dumps(block["input"]), block["id"], block["name"]))
             elif block["type"] == "tool_result":
                 items.append(_item("result", block.get("content"), block["tool_use_id"]))
+            elif block["type"] == "tool_search_tool_result":
+                items.append(Item("assistant", json.dumps(block["content"])))
             elif block["type"] == "thinking":
                 items.append(Item("thinking", block["signature"]))
             else:
@@ -340,7 +349,8 @@ def _count(text):
 
 def _size(request):
     body = request.body
-    schemas = [*request.tools, body.get("response_format"), (body.get("text") or {}).get("format")]
+    shown = [tool for tool in request.tools if not tool.get("defer_loading")]
+    schemas = [*shown, body.get("response_format"), (body.get("text") or {}).get("format")]
     history = sum(
         TOKENS_A_MESSAGE + _count(item.name + item.text) + TOKENS_AN_IMAGE * item.images
         for item in request.items
@@ -372,6 +382,9 @@ def _fault_in(request):
     for at, item in enumerate(request.items):
         if item.role == "thinking" and item.text != _signature(request.items[:at]):
             return "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
+    for entry in request.body["input"] if request.api == "responses" and request.deferred else ():
+        if entry.get("name") in request.deferred and not entry.get("namespace"):
+            return f"Missing namespace for function_call '{entry['name']}'."
     return _unpaired_in(history)
 
 
@@ -506,8 +519,16 @@ def _write_responses(request, reply, calls, number):
     output = [
         {"type": "function_call", "id": f"fc_{call.call_id}", "call_id": call.call_id, "name": call.name}
         | {"arguments": call.text, "status": "completed"}
+        | ({"namespace": call.name} if call.name in request.deferred else {})
         for call in calls
     ]
+    if reply.finds:
+        done = {"call_id": None, "execution": "server", "status": "completed"}
+        found = [request.deferred[name] for name in reply.finds]
+        output[:0] = [
+            {"type": "tool_search_call", "id": f"tsc_{number}", "arguments": {"paths": reply.finds}} | done,
+            {"type": "tool_search_output", "id": f"tso_{number}", "tools": found} | done,
+        ]
     if reply.text:
         message = {"type": "message", "id": f"msg_{number}", "role": "assistant", "status": "completed"}
         output.insert(
@@ -546,6 +567,8 @@ def _item_events(item):
             "item_id": item["id"],
             "delta": item["arguments"],
         }
+    elif item["type"] != "message":
+        yield {"type": "response.output_item.added", "item": item}
     else:
         part, place = item["content"][0], {"item_id": item["id"], "content_index": 0}
         yield {"type": "response.output_item.added", "item": item | {"content": []}}
@@ -564,6 +587,12 @@ def _numbered(*events):
 def _write_messages(request, reply, calls, number):
     thinking = {"type": "thinking", "thinking": "Hm.", "signature": _signature(request.items)}
     content = [thinking] * reply.thinks + [{"type": "text", "text": reply.text}] * bool(reply.text)
+    if reply.finds:
+        search = {"type": "server_tool_use", "id": f"srvtoolu_{number}", "name": "tool_search_tool_bm25"}
+        references = [{"type": "tool_reference", "tool_name": name} for name in reply.finds]
+        found = {"type": "tool_search_tool_search_result", "tool_references": references}
+        content.append(search | {"input": {"query": "job"}})
+        content.append({"type": "tool_search_tool_result", "tool_use_id": search["id"], "content": found})
     content += [
         {"type": "tool_use", "id": call.call_id, "name": call.name, "input": json.loads(call.text)}
         for call in calls
@@ -589,7 +618,7 @@ def _block_events(block):
     if block["type"] == "text":
         deltas = [{"type": "text_delta", "text": half} for half in _halves(block["text"])]
         block = block | {"text": ""}
-    elif block["type"] == "tool_use":
+    elif block["type"] in ("tool_use", "server_tool_use"):
         deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
         block = block | {"input": {}}
     yield {"type": "content_block_start", "content_block": block}

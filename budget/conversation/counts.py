@@ -49,5 +49,5 @@ class ToolsCount:
     """The tokens of a tool set, in all and by tool."""
 
     total: TokenCount = NO_TOKENS
-    per_tool: Mapping[str, int] = field(default_factory=dict)  # 0 for a deferred tool
+    per_tool: Mapping[str, int] = field(default_factory=dict)  # little or nothing for a deferred tool
     deferred: Mapping[str, int] = field(default_factory=dict)  # what each takes once it is referenced

@@ -187,6 +187,7 @@ class Tool(_HoldsJson):
     deferred: bool = False
     builtin: str = ""  # the type of a tool that the provider defines, such as "web_search_20250305"
     source: Json = None  # as written, for chat templates that print it
+    is_unlisted: bool = False  # it is deferred within a namespace, so not even its name is shown
 
 
 @dataclass(eq=False)

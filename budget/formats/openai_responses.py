@@ -195,6 +195,8 @@ def _read_block(block: Node) -> list[Part]:
             return text_parts(block.text("text"))
         case "refusal":
             return text_parts(block.text("refusal"))
+        case "tool_reference":  # for a framework that keeps only the name of a tool that a search loaded
+            return [ToolLoad(block.text("tool_name"))]
         case "" if "stdout" in block or "stderr" in block:
             return text_parts(block.text("stdout")) + text_parts(block.text("stderr"))
         case "" if "frames" in block or "audio" in block:  # a stretch of a video

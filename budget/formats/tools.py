@@ -52,7 +52,9 @@ def read_tool(parent: Node, key: str) -> list[Tool]:
 def as_loads(tools: Iterable[Tool], *, lasts: bool) -> list[Part]:
     """Tools that are defined among the messages. One of the provider's own has no definition to count."""
     return [
-        Opaque(tool.builtin, tool.source, lasts=lasts) if tool.builtin else ToolLoad(tool.name, tool, lasts)
+        Opaque(tool.builtin, tool.source, lasts=lasts)
+        if tool.builtin
+        else ToolLoad(tool.name, replace(tool, is_unlisted=False), lasts)
         for tool in tools
     ]
 
@@ -65,7 +67,8 @@ def read_entry(value: Json, place: str) -> list[Tool]:
     entry = Node(value, place)
     kind = entry.text("type")
     if kind == "namespace":
-        return [*_described(entry.text("name"), entry.text("description")), *read_tools(entry)]
+        members = [replace(tool, is_unlisted=tool.deferred) for tool in read_tools(entry)]
+        return [*_described(entry.text("name"), entry.text("description")), *members]
     if "toolSpec" in entry:
         spec = entry.child("toolSpec")
         return [_read_function(spec, entry, spec.child("inputSchema").json("json"))]

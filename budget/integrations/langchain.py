@@ -214,6 +214,7 @@ class _Call(FrameworkCall[AnyMessage]):
         self.end_users = end_users_in(given)
         self.model = _first_text(request.model, _NAME_FIELDS) or type(request.model).__name__
         self.host = _first_text(request.model, _HOST_FIELDS)
+        self.may_add_search = _can_defer(request)
         settings = _settings(request)
         super().__init__(_writer(request, settings), request.messages, settings)
         self.settings |= terms_asked(request.model, request.model_settings)
@@ -245,7 +246,7 @@ class _Call(FrameworkCall[AnyMessage]):
         return message.model_copy(update={"content": kept})
 
     def with_arguments(self, message: AnyMessage, arguments: Mapping[str, Json]) -> AnyMessage:
-        """The providers' packages write a call from `tool_calls`, whatever the content repeats of it."""
+        """The providers' packages write a call from `tool_calls`, unless the content repeats it."""
         assert isinstance(message, AIMessage)
         calls = [dict(call) for call in message.tool_calls]
         for call in calls:
@@ -253,7 +254,7 @@ class _Call(FrameworkCall[AnyMessage]):
             call["args"] = json.loads(cut) if isinstance(cut, str) else cut
         content = message.content
         if not isinstance(content, str):
-            content = [block for block in content if editable(block).get("type") not in _CALL_BLOCKS]
+            content = [kept for block in content if (kept := _with_cut_arguments(block, arguments))]
         return message.model_copy(update={"tool_calls": calls, "content": content})
 
     def new_message(self, role: Role, text: str) -> AnyMessage:
@@ -277,7 +278,13 @@ class _Call(FrameworkCall[AnyMessage]):
         def with_description(tool: Any, description: str) -> Any:
             return tool.model_copy(update={"description": description})
 
-        return tools_to_send(self.tools, deferral, _name_of, with_description)
+        def as_deferred(tool: Any) -> Any:
+            return tool.model_copy(update={"extras": (tool.extras or {}) | {"defer_loading": True}})
+
+        tools = tools_to_send(self.tools, deferral, _name_of, with_description, as_deferred)
+        if deferral and deferral.search:
+            tools.insert(0, dict(deferral.search))
+        return tools
 
     def _ask(self, summary: SummaryRequest) -> Flow[Reply]:
         request = _with_max_tokens(self._request, summary.max_output)
@@ -336,10 +343,7 @@ def _settings(request: ModelRequest[Any]) -> Settings:
     system = _parts(request.system_message) if request.system_message else ()
     return Settings(
         system="\n".join(map(text_of, system)),
-        tools=[
-            *(it if isinstance(it, dict) else convert_to_openai_tool(it) for it in request.tools),
-            *output_tools,
-        ],
+        tools=[*map(_as_written, request.tools), *output_tools],
         needed_tools=[tool["name"] for tool in output_tools],
         tool_choice=_tool_choice(bool(output_tools) or request.tool_choice),
         response_schema=schema,
@@ -351,6 +355,22 @@ def _settings(request: ModelRequest[Any]) -> Settings:
         else _setting(request, "context_management"),
         cache_control=request.model_settings.get("cache_control"),
     )
+
+
+def _can_defer(request: ModelRequest[Any]) -> bool:
+    """Only these two packages pass on a tool's `defer_loading`, and only a `BaseTool` can be given it."""
+    model = getattr(request.model, "bound", request.model)
+    passes_on = any(base.__name__ in ("ChatAnthropic", "BaseChatOpenAI") for base in type(model).__mro__)
+    return passes_on and all(isinstance(tool, BaseTool) or not name_of(tool) for tool in request.tools)
+
+
+def _as_written(tool: Any) -> Any:
+    if isinstance(tool, dict):
+        return tool
+    written = convert_to_openai_tool(tool)
+    if (getattr(tool, "extras", None) or {}).get("defer_loading"):
+        written["defer_loading"] = True
+    return written
 
 
 def _name_of(tool: object) -> str | None:
@@ -441,6 +461,19 @@ def _calls(message: AIMessage) -> Iterator[Call]:
         yield Call(call["id"] or "", call["name"], json.dumps(call["args"], ensure_ascii=False, default=str))
     for invalid in message.invalid_tool_calls:
         yield Call(invalid["id"] or "", invalid["name"] or "", invalid["args"] or "")
+
+
+def _with_cut_arguments(block: Any, arguments: Mapping[str, Json]) -> Any:
+    """None for a block that only repeats a call. One with a namespace stays, which OpenAI demands."""
+    fields = editable(block)
+    if fields.get("type") not in _CALL_BLOCKS:
+        return block
+    if not (fields.get("namespace") or editable(fields.get("extras")).get("namespace")):
+        return None
+    cut = arguments.get(fields.get("call_id") or fields["id"])
+    if cut is None:
+        return block
+    return fields | ({"arguments": cut} if "arguments" in fields else {"args": json.loads(cut)})
 
 
 def _response_parts(block: Any) -> list[Part]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -148,6 +149,7 @@ class BudgetModel(agents.Model):
                 raise
 
         response: agents.ModelResponse = await run_async(guarded.respond(call, send, receipt.evidence))
+        call.drop_namespaces(response.output)
         if call.summaries_usage.requests:
             call.summaries_usage.add(response.usage)
             response.usage = call.summaries_usage
@@ -169,6 +171,7 @@ class BudgetModel(agents.Model):
         async with aclosing(stream.async_events()) as events:
             async for evidence in events:
                 event = event_of(evidence)
+                call.drop_namespaces(_items_in(event))
                 if event.type == "response.completed" and call.summaries_usage.requests:
                     _add_usage(event.response.usage, call.summaries_usage)
                 yield event
@@ -210,6 +213,12 @@ class BudgetModel(agents.Model):
 
     def _supports_default_prompt_cache_key(self) -> bool:
         return bool(getattr(self._wrapped, "_supports_default_prompt_cache_key", bool)())
+
+
+def _items_in(event: Any) -> list[Any]:
+    if hasattr(event, "item"):
+        return [event.item]
+    return getattr(getattr(event, "response", None), "output", None) or []
 
 
 def _usage_of(stream_usage: Any) -> agents.Usage:
@@ -268,6 +277,8 @@ class _Call(FrameworkCall[list[Any]]):
         self._is_chat = (
             isinstance(wrapped, agents.OpenAIChatCompletionsModel) or "Litellm" in type(wrapped).__name__
         )
+        self.may_add_search = isinstance(wrapped, agents.OpenAIResponsesModel) and _can_defer(arguments.tools)
+        self._deferred: frozenset[str] = frozenset()
         items = (
             [{"role": "user", "content": arguments.input}]
             if isinstance(arguments.input, str)
@@ -365,7 +376,7 @@ class _Call(FrameworkCall[list[Any]]):
         given = editable(settings)
         kept: Object = kept_of(given) | {"extra_args": kept_of(settings.extra_args or {}) or None}
         settings = replace(settings, **dict.fromkeys(given) | kept)
-        items = [item for message in self.messages_to_ask(request) for item in message]
+        items = _input_of(self.messages_to_ask(request), request.deferral)
         arguments = replace(self._arguments, input=items, model_settings=settings, output_schema=None)
         if request.is_transcript:
             return replace(arguments, system_instructions=None, tools=[], handoffs=[], prompt=None)
@@ -375,10 +386,29 @@ class _Call(FrameworkCall[list[Any]]):
         def with_description(tool: Any, description: str) -> Any:
             return replace(tool, description=description)
 
-        return tools_to_send(self._arguments.tools, deferral, lambda tool: tool.name, with_description)
+        def as_deferred(tool: Any) -> Any:
+            deferred = copy(tool)
+            deferred.defer_loading = True
+            return deferred
+
+        given = self._arguments.tools
+        tools = tools_to_send(given, deferral, lambda tool: tool.name, with_description, as_deferred)
+        if deferral and deferral.search:
+            tools.insert(0, agents.ToolSearchTool())
+        return tools
+
+    def drop_namespaces(self, items: Iterable[Any]) -> None:
+        """OpenAI calls a deferred tool in a namespace of its name, where the runner would not find it."""
+        for item in items:
+            if (
+                getattr(item, "name", None) in self._deferred
+                and getattr(item, "namespace", None) == item.name
+            ):
+                item.namespace = None
 
     def to_send(self, outgoing: Outgoing) -> Object:
-        items = [item for message in self.messages_to_send(outgoing) for item in message]
+        self._deferred = outgoing.deferral.deferred if outgoing.deferral else frozenset()
+        items = _input_of(self.messages_to_send(outgoing), outgoing.deferral)
         arguments = replace(self._arguments, input=items, tools=self._tools(outgoing.deferral))
         return arguments.with_max_tokens(self.lowered_max_tokens(outgoing))
 
@@ -403,6 +433,23 @@ class _Call(FrameworkCall[list[Any]]):
             effort=editable(settings.reasoning).get("effort"),
             context_management=settings.context_management,
         )
+
+
+def _input_of(messages: list[list[Any]], deferral: DeferTools | None) -> list[Any]:
+    """Each call of a tool that we defer gets its namespace back, which OpenAI demands."""
+    items = [item for message in messages for item in message]
+    if deferral is None or not deferral.deferred:
+        return items
+    for at, fields in enumerate(map(editable, items)):
+        is_call = fields.get("type") == "function_call"
+        if is_call and fields["name"] in deferral.deferred and not fields.get("namespace"):
+            items[at] = fields | {"namespace": fields["name"]}
+    return items
+
+
+def _can_defer(tools: Sequence[agents.Tool]) -> bool:
+    """The names of tools in namespaces need not be unique."""
+    return all(tool.qualified_name == tool.name for tool in tools if isinstance(tool, agents.FunctionTool))
 
 
 def _read(item: object) -> Message:

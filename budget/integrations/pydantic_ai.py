@@ -27,6 +27,7 @@ from budget.conversation.parts import (
     Result,
     Role,
     Text,
+    ToolLoad,
 )
 from budget.formats.identities import credentials_in, end_users_in
 from budget.formats.overflow import parse_overflow
@@ -58,7 +59,12 @@ with needs("pydantic-ai"):
         ToolDefinition,
         messages,
     )
-    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapModelRequestHandler
+    from pydantic_ai.capabilities import (
+        AbstractCapability,
+        CapabilityOrdering,
+        ToolSearch,
+        WrapModelRequestHandler,
+    )
     from pydantic_ai.direct import model_request, model_request_stream
     from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
     from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters
@@ -91,6 +97,7 @@ _WRITERS = {
     "AnthropicModel": writers.ANTHROPIC,
     "GoogleModel": writers.GEMINI,
 }
+_SEARCH: Any = ToolSearch[Any]().get_native_tools()[0]  # the provider's own, whose class is private
 _MEDIA: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
 
 
@@ -268,6 +275,7 @@ class _Call(FrameworkCall[_Entry]):
         self.fallbacks = [each.model_name for each in _members(request.model) if each is not model]
         self.host = model.base_url
         self._files_in_results: Any = model.profile.get("google_supported_mime_types_in_tool_returns", ())
+        self.may_add_search = not self.fallbacks and _can_defer(model, request.model_request_parameters)
         history = list(_history_entries(request.messages, run))
         merged, parameters = model.prepare_request(request.model_settings, request.model_request_parameters)
         self._merged: Object = dict(merged or {})  # the model's own settings, and the run's over them
@@ -292,7 +300,10 @@ class _Call(FrameworkCall[_Entry]):
 
     def items_of(self, entry: _Entry, message: Message) -> list[Any]:
         """Where a result cannot hold a file, the framework sends that after it, between tags that name it."""
-        items, part = super().items_of(entry, message), entry.part
+        part = entry.part
+        if self.may_add_search and part is None:
+            message = replace(message, parts=(*message.parts, *_loads_in(entry.message)))
+        items = super().items_of(entry, message)
         may_move = self._writer in (writers.CHAT, writers.GEMINI) and isinstance(
             part, messages.ToolReturnPart
         )
@@ -395,8 +406,12 @@ class _Call(FrameworkCall[_Entry]):
             deferral,
             name_of=lambda tool: tool.name,
             with_description=lambda tool, description: replace(tool, description=description),
+            as_deferred=lambda tool: replace(tool, defer_loading=True, with_native=_SEARCH.kind),
         )
-        return replace(parameters, function_tools=tools)
+        native_tools = parameters.native_tools
+        if deferral and deferral.search and not _searches_in(parameters):
+            native_tools = [*native_tools, _SEARCH]
+        return replace(parameters, function_tools=tools, native_tools=native_tools)
 
     def _with_max_tokens(self, tokens: int | None) -> ModelSettings:
         settings = self._request.model_settings or ModelSettings()
@@ -426,6 +441,23 @@ def _settings(
         context_management=writers.MANAGED if settings.get("openai_conversation_id") else edits,
         cache_control={"ttl": "5m" if lifetime is True else lifetime} if lifetime else None,
     )
+
+
+def _can_defer(model: Model, parameters: ModelRequestParameters) -> bool:
+    """A search that the user's own function runs would know nothing of the tools that we defer."""
+    is_supported = type(_SEARCH) in model.profile.get("supported_native_tools", ())
+    return is_supported and all(search.strategy != "custom" for search in _searches_in(parameters))
+
+
+def _searches_in(parameters: ModelRequestParameters) -> list[Any]:
+    return [tool for tool in parameters.native_tools if tool.kind == _SEARCH.kind]
+
+
+def _loads_in(response: ModelMessage) -> Iterator[ToolLoad]:
+    """The framework keeps only the names of what the provider's search has loaded."""
+    for part in response.parts:
+        if isinstance(part, messages.NativeToolSearchReturnPart):
+            yield from (ToolLoad(match["name"]) for match in part.discovered_tools)
 
 
 def _chosen_tools(settings: Object) -> Sequence[str]:

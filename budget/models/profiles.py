@@ -52,6 +52,7 @@ class Rules(Protocol):
     definition: TokenCount
     definition_relative_margin: float
     deferral: TokenCount  # once, with any deferred tools
+    lists_deferred: bool  # the name and description of a deferred tool are shown all the same
     tool_load: TokenCount
     builtins: dict[str, tuple[int, int]]  # the provider's own tools, by the start of their type
     other_builtin: TokenCount

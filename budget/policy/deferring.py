@@ -43,12 +43,13 @@ class _Wanted(NamedTuple):
 
 
 class Deferrer:
-    """Chooses for one guard. It remembers its last choice, which is only a cache."""
+    """Chooses for one guard. It remembers its last answers, which are only a cache."""
 
     def __init__(self, account: Account, made: Made) -> None:
         self._account = account
         self._made = made
         self._last: tuple[object, DeferTools] | None = None
+        self._last_trial: tuple[object, int] | None = None
 
     def edit_for(self, given: Given) -> DeferTools | None:
         request = given.request
@@ -59,11 +60,24 @@ class Deferrer:
         if not most or not (search or has_finder) or self._tokens_of(request) <= most:
             return _WITHOUT_FINDER if has_finder and len(toolset.tools) > 1 else None
 
+        most = int((1 - _SLACK) * most)
+        if search and has_finder and not self._is_enough(search, request, most):
+            search = None
         wanted = _wanted_by(given, follows_searches=search is None)
         question = (self._account.subject, request.wire, toolset, wanted)
         if self._last is None or self._last[0] != question:
-            self._last = question, self._choose(request, wanted, search, int((1 - _SLACK) * most))
+            self._last = question, self._choose(request, wanted, search, most)
         return self._last[1]
+
+    def _is_enough(self, search: Object, request: Parsed, most: int) -> bool:
+        """OpenAI's search still shows each tool's name and description, and those alone may be too much."""
+        toolset = request.reading.setup.toolset
+        question = (self._account.subject, request.wire, toolset)
+        if self._last_trial is None or self._last_trial[0] != question:
+            held = frozenset(tool.name for tool in _optional_tools(toolset, frozenset()))
+            least = with_tools_held(_for_providers_search(held, toolset, search), request, self._made)
+            self._last_trial = question, self._tokens_of(least)
+        return self._last_trial[1] <= most
 
     def _choose(self, request: Parsed, wanted: _Wanted, search: Object | None, most: int) -> DeferTools:
         toolset = request.reading.setup.toolset

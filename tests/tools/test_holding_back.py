@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from doors import APIS, DOORS, arguments, exchange, say, words
@@ -72,13 +73,27 @@ def test_a_tool_that_is_found_is_sent_from_then_on_by_any_worker(api):
 )
 def test_the_providers_own_search_is_used_and_the_list_never_changes(api, model, search):
     history = [say(api, "user", "Do job7.")]
-    first = step_for(model, arguments(api, history, model, tools=listed(api)))
+    long_schema = {"type": "object", "properties": {"path": {"description": " word" * 1_500}}}
+    brief = [Tool(f"tool_{number}", f"Does job{number}.", long_schema) for number in range(100)]
+    given = listed(api, [*brief, replace(KILN, schema=long_schema)])
+    first = step_for(model, arguments(api, history, model, tools=given))
     history += calling(api, "fire_kiln", "b", "Fired.")
-    tools = step_for(model, arguments(api, history, model, tools=listed(api))).request["tools"]
+    tools = step_for(model, arguments(api, history, model, tools=given)).request["tools"]
     assert tools == first.request["tools"]
     assert tools[0]["type"] == search
     assert [tool["name"] for tool in tools[1:] if not tool.get("defer_loading")] == ["tool_7", "recall"]
-    assert len(tools) == 1 + len(MANY) + 2
+    assert len(tools) == 1 + len(given) - 1
+
+
+def test_openai_still_shows_a_deferred_tools_description_unless_it_is_in_a_namespace():
+    tool = {"type": "function", "name": "a", "description": " word" * 500, "defer_loading": True}
+    namespace = {"type": "namespace", "name": "n", "description": "Things.", "tools": [tool]}
+    alone, within = (
+        budget.Ledger("gpt-5.4").measure({"input": "Hi.", "tools": [entry]}).tools
+        for entry in (tool, namespace)
+    )
+    assert within < 200
+    assert alone > 500
 
 
 @pytest.mark.parametrize("model", [OLD_CLAUDE, "claude-sonnet-4-6"])

@@ -84,7 +84,8 @@ class Framed(Family):
         for tool in toolset.tools:
             count = self.builtin(tool) if tool.builtin else self.definition(tool)
             if tool.deferred:
-                deferred[tool.name], count = count.tokens, TokenCount()
+                deferred[tool.name] = count.tokens
+                count = self._listing(tool)
             per_tool[tool.name] = per_tool.get(tool.name, 0) + count.tokens
             total += count
         if toolset.tools:
@@ -152,6 +153,12 @@ class Framed(Family):
                 return (self.definition(part.tool) if part.tool else TokenCount()) + self.rules.tool_load
             case Opaque():
                 return self.opaque(part)
+
+    def _listing(self, deferred: Tool) -> TokenCount:
+        """What the model is shown of a tool that it has yet to search for."""
+        if not self.rules.lists_deferred or deferred.is_unlisted or deferred.builtin:
+            return NO_TOKENS
+        return self.text(f"{deferred.name}: {deferred.description}\n").guessed(0.5)
 
     def _call(self, call: Call) -> TokenCount:
         try:

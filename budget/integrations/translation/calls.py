@@ -33,8 +33,6 @@ class FrameworkCall(ModelCall, Generic[Own]):
     System messages join the system prompt, as most providers have them do, so no summary replaces them.
     """
 
-    may_add_search = False  # the framework writes the real request
-
     def __init__(self, writer: Writer, history: Sequence[Own], settings: Settings) -> None:
         self.wire = format_named(writer.api)
         self.needed_tools = frozenset([*settings.needed_tools, settings.forced_tool])
@@ -161,8 +159,9 @@ def tools_to_send(
     deferral: DeferTools | None,
     name_of: Callable[[OwnTool], object],
     with_description: Callable[[OwnTool, str], OwnTool],
+    as_deferred: Callable[[OwnTool], OwnTool],
 ) -> list[OwnTool]:
-    """Of a framework's own tools. It can still run those that are held back."""
+    """Of a framework's own tools, which it can all still run. The caller adds the provider's search."""
     if deferral is None:
         return list(tools)
     sent = []
@@ -170,6 +169,8 @@ def tools_to_send(
         name = name_of(tool)
         if name == FIND_TOOLS.name and deferral.finder_description:
             sent.append(with_description(tool, deferral.finder_description))
+        elif name in deferral.deferred:
+            sent.append(as_deferred(tool))
         elif name not in deferral.dropped:
             sent.append(tool)
     return sent

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from budget.conversation.digests import digest_of
-from budget.conversation.parts import Json, Media, Message, Object, Opaque, Part, Reasoning, Text
+from budget.conversation.parts import Json, Media, Message, Object, Opaque, Part, Reasoning, Text, ToolLoad
 
 
 @dataclass(unsafe_hash=True)
@@ -129,7 +129,7 @@ class ResponsesWriter(Writer):
             {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
             for call in message.calls
         ]
-        content = self._blocks(message.parts)
+        content = self._blocks(message.parts) + _references(message)
         said = [{"role": message.role, "content": content}] if content or not (thoughts or calls) else []
         return [*thoughts, *said, *calls]
 
@@ -168,7 +168,8 @@ class AnthropicWriter(Writer):
             for call in message.calls
         ]
         thoughts = map(_thinking_block, _thoughts(message))
-        return [{"role": message.role, "content": [*thoughts, *self._blocks(message.parts), *calls]}]
+        said = self._blocks(message.parts) + _references(message)
+        return [{"role": message.role, "content": [*thoughts, *said, *calls]}]
 
     def _blocks(self, parts: Sequence[Part]) -> list[Object]:
         return [self._block(part) for part in parts if isinstance(part, Text | Media | Opaque)]
@@ -236,6 +237,11 @@ CHAT, RESPONSES, ANTHROPIC, GEMINI = ChatWriter(), ResponsesWriter(), AnthropicW
 
 def _thoughts(message: Message) -> list[Reasoning]:
     return [part for part in message.parts if isinstance(part, Reasoning)]
+
+
+def _references(message: Message) -> list[Object]:
+    loads = (part for part in message.parts if isinstance(part, ToolLoad))
+    return [{"type": "tool_reference", "tool_name": load.name} for load in loads]
 
 
 def _thinking_block(thought: Reasoning) -> Object:
