@@ -7,33 +7,45 @@ from typing import IO, NamedTuple
 
 __all__ = ["Decoded", "decode", "detect_encoding", "is_binary", "read_bytes"]
 
-_WESTERN = "cp1252"
-_MOST_MESS = 0.5  # by charset-normalizer's measure, which finds much in ordinary French
+_UNICODE = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "utf-32-le",
+    "utf-32-be",
+)
+# Those that Windows saves in. Among all that there are, a short text is too often taken for a rare one.
+_CODE_PAGES = (*(f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949)), "gb18030", "big5")
 
 
 class Decoded(NamedTuple):
     text: str
-    is_guess: bool  # it is no Unicode, and looks like Windows-1252
+    guess: str  # the code page that it was read in, if it is no Unicode
 
 
 def decode(data: bytes) -> Decoded:
-    """Raises ValueError if it is no text. Valid Unicode is never left to a guess, which can misread it."""
+    """Raises ValueError if it is no text."""
+    import chardet
+
+    found = chardet.detect(
+        data,
+        include_encodings=_UNICODE + _CODE_PAGES,
+        max_bytes=len(data) + 1,
+        no_match_encoding=None,
+        compat_names=False,
+    )
+    encoding = found["encoding"] or "utf-8"
     try:
-        return Decoded(data.decode(detect_encoding(data)), is_guess=False)
+        return Decoded(data.decode(encoding), guess="" if encoding in _UNICODE else encoding)
     except UnicodeDecodeError as error:
-        if error.encoding == "utf-8" and _looks_western(data):
-            return Decoded(data.decode(_WESTERN), is_guess=True)
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(
             f"not text in {error.encoding.upper()} at line {line:,}; if it is text, save it as UTF-8"
         ) from None
-
-
-def _looks_western(data: bytes) -> bool:
-    from charset_normalizer import from_bytes
-
-    doubtful = b"\n".join(line for line in data.splitlines() if not line.isascii())
-    return bool(from_bytes(doubtful, threshold=_MOST_MESS, cp_isolation=[_WESTERN], enable_fallback=False))
 
 
 def is_binary(start: bytes) -> bool:

@@ -95,8 +95,8 @@ def _decode(data: bytes, path: str) -> str:
         decoded = text_files.decode(data)
     except ValueError as error:
         raise InputError(f"{display_name(path)}: {error}") from error
-    if decoded.is_guess:
-        complain(f"warning: {display_name(path)}: not UTF-8, so it was read as Windows-1252")
+    if decoded.guess:
+        complain(f"warning: {display_name(path)}: not UTF-8, so it was read as {decoded.guess}")
     return decoded.text
 
 

@@ -83,7 +83,7 @@ def test_utf_8_is_utf_8_however_odd_it_looks(run, text):
         (["report", "-"], b"", "standard input: is empty"),
         (["report", "-"], b'{"a": 1,}', "standard input: not JSON"),
         (["report", "-"], b"[" * 100_000, "nested too deeply"),
-        (["report", "-"], b"\x81\x8d\xff", "not text"),
+        (["report", "-"], b"\x81\x8d\x01\x02\xff", "not text"),
         (["report", [CHAT.user("hi")]], b"", "input.json: names no model, so pass --model"),
         (["report", {"model": "gpt-4o", "messages": [7]}], b"", "input.json: messages[0] must be an object"),
         (

@@ -38,19 +38,19 @@ def test_a_folder_is_what_git_would_add(run, monkeypatch, tmp_path, folder):
 
 def test_binary_files_and_links_are_skipped_and_doubtful_text_is_named(run):
     save({"a/logo.png": b"\x89PNG\r\n\x1a\n\0\0\0\r", "a/wide.txt": FRENCH.encode("utf-16"), "a/empty": ""})
-    save({"a/russian.txt": "Привет, как дела у тебя сегодня?".encode("cp1251")})
+    save({"a/noise.txt": b"\x81\x8d\x01\x02\x03\xff" * 9})
     Path("a/loop").symlink_to(".")
     done = run("count", "a", "--json")
     assert [each["file"] for each in done.json["files"]] == ["a/empty", "a/wide.txt"]
-    assert (done.code, done.json["skipped"]) == (0, ["a/russian.txt"])
-    assert done.err.startswith("budget: skipped a/russian.txt: not text in UTF-8")
+    assert (done.code, done.json["skipped"]) == (0, ["a/noise.txt"])
+    assert done.err.startswith("budget: skipped a/noise.txt: not text in UTF-8")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 def test_text_counts_the_same_however_it_is_saved(run, encoding):
     done = run("count", "-", stdin=FRENCH.encode(encoding))
     assert done.out == run("count", "-", stdin=FRENCH.encode()).out
-    assert ("read as Windows-1252" in done.err) == (encoding == "cp1252")
+    assert ("read as cp1252" in done.err) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,10 @@ def test_text_counts_the_same_however_it_is_saved(run, encoding):
     ],
     ids=lambda value: value[-9:],
 )
-def test_an_uncertain_encoding_gets_a_message_and_no_count(run, text, encoding):
+def test_another_code_page_counts_the_same_and_is_named_as_a_guess(run, text, encoding):
     done = run("count", "-", stdin=text.encode(encoding))
-    assert (done.code, done.out) == (2, "")
-    assert "save it as UTF-8" in done.err
+    clean = run("count", "-", stdin=text.encode())
+    assert int(done.out.split()[0]) == pytest.approx(
+        int(clean.out.split()[0]), rel=0.01
+    )  # two words can mislead
+    assert "not UTF-8, so it was read as" in done.err

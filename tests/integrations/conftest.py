@@ -4,6 +4,7 @@ import asyncio
 import ssl
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import agents
 import openai
@@ -194,9 +195,7 @@ class OpenAIAgents(Driver):
         result = self.start(agents.Runner.run_streamed, prompt, history)
         events = [event.data async for event in result.stream_events() if event.type == "raw_response_event"]
         kinds = [event.type for event in events]
-        assert kinds.count("response.created") == kinds.count("response.completed"), (
-            "a refused stream was shown"
-        )
+        assert ("response.created",) * 2 not in pairwise(kinds), "a refused stream was shown"
         return self.outcome(
             result, "".join(event.delta for event in events if event.type == "response.output_text.delta")
         )

@@ -215,11 +215,24 @@ def test_an_overflow_error_is_retried_through_the_guard(make_agent, server, mode
 
 
 @pytest.mark.parametrize("mode", ["async", "stream"])
-def test_an_overflow_stop_reason_is_retried_too(make_agent, server, mode):
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_an_overflow_stop_reason_is_retried_too(make_agent, server, mode, api):
     server.script, server.window = reader(pages=6), 4_000
     server.overflow_stop_reason = "context_length_exceeded"
-    assert make_agent("responses", tools=[read]).run("Read.", mode=mode).answer == "Finished."
+    assert make_agent(api, tools=[read]).run("Read.", mode=mode).answer == "Finished."
     assert len(server.with_outcome("overflow")) == 1
+
+
+@pytest.mark.parametrize(("mode", "api"), [("async", "chat"), ("stream", "chat"), ("async", "responses")])
+def test_a_reply_that_an_overflow_cuts_short_is_not_kept(make_agent, server, mode, api):
+    server.script = reader(pages=4)
+    agent = make_agent(api, tools=[read], summarize=lambda text: "SUMMARY")
+    history = agent.run("Read.").history
+    replies = [Reply("Whole."), Reply("Cut sh", stop_reason="context_length_exceeded")]
+    server.script = lambda request: replies.pop()
+    run = agent.run("Go on.", history, mode=mode)
+    assert run.answer == "Whole."
+    assert "Cut sh" not in repr(run.history)
 
 
 def test_a_transcript_that_the_provider_refuses_is_halved(make_agent, server):

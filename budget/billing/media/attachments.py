@@ -61,7 +61,7 @@ def _document(part: Media, rules: Rules, text: CountText) -> TokenCount:
             return _pages(pdf, part, rules, text).guessed(0, "a PDF is counted by its pages")
     elif plain := files.read_text(file):
         count = text(plain.text)
-        return count.guessed(0.5, "the encoding of a text document is a guess") if plain.is_guess else count
+        return count.guessed(0.5, "the encoding of a text document is a guess") if plain.guess else count
     guess = TokenCount(len(file) // _BYTES_A_TOKEN) + rules.page
     return guess.guessed(1, "a document that is neither text nor a readable PDF is counted by its size")
 
