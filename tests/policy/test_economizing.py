@@ -44,6 +44,12 @@ def test_a_long_run_costs_less_with_few_rewrites():
     assert thrifty.guard.ledger.spent.usd < 0.7 * plain.guard.ledger.spent.usd
 
 
+@pytest.mark.parametrize("turns", [12, 25, 39, 46, 55, 70])
+def test_a_run_that_ends_early_costs_no_more(turns):
+    plain, thrifty = (Run(economize=is_on).play(reads(turns, 2_000)) for is_on in (False, True))
+    assert thrifty.guard.ledger.spent.usd <= plain.guard.ledger.spent.usd
+
+
 def test_a_cold_cache_is_rewritten_sooner():
     warm = Run().play(reads(10, 2_000))
     cold = Run().play(reads(9, 2_000)).play(reads(1, 2_000, start=9), pause=600)

@@ -1,14 +1,15 @@
 """The rule that shrinks a request which fits, when that is expected to pay.
 
 Each old result or long argument is given some turns in which to be used again, and then it is *stale*. To
-send it costs a little on every request, and to take it out costs a rewrite of the prompt cache, once. Nobody
-knows how long the conversation will go on. So the stale texts go together, when what they have cost while
-stale has reached the price of that rewrite. It is at once if the cache is cold anyway.
+send it costs a little on every request, and to take it out costs a rewrite of the prompt cache, once. A
+conversation that ends before the rewrite has paid for itself has lost money, and a long one is less likely to
+end soon. So the stale texts go together, when that pays within a small share of the turns so far. It is at
+once if the cache is cold anyway.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from budget.accounting.snapshot import basis_of
@@ -21,10 +22,12 @@ from budget.policy.plan import Clear, Cut
 from budget.policy.rules.proposal import Proposal
 from budget.policy.view import View
 
-_PATIENCE = 13_000  # turns for each detail, over the text's tokens to the power below
+_PATIENCE = 11_000  # turns for each detail, over the text's tokens to the power below
 _SIZE_POWER = 1.5  # the longer a text is, the less of it is ever used
 _ARGUMENT_PATIENCE = 3  # times as much: a model goes back to what it wrote
 _LEAST_TURNS = 6
+_YOUNG_TURNS = 40  # so many conversations end about then that none is counted on to go on
+_SURE_SHARE = 0.1  # of its further turns: how many more a conversation is counted on to take
 _LEAST_SAVING = 150  # tokens, of one text
 _LEAST_SAVING_IN_ALL = 1_000
 _ARGUMENT_TOKENS = 100  # that a cut leaves
@@ -39,24 +42,26 @@ class _Candidate(NamedTuple):
     patience: float  # in turns
 
     @property
-    def stale_turns(self) -> float:
-        return self.idle_turns - self.patience
+    def is_stale(self) -> bool:
+        return self.idle_turns >= self.patience
 
 
 def economize(view: View) -> Proposal | None:
     if not (view.config.economize and view.can_shrink):
         return None
-    candidates = list(_candidates(view))
-    return _to_stay_under_a_price_tier(view, candidates) or _once_it_has_paid(view, candidates)
+    needs, turn = needs_in(view.messages, view.drafter.made.details)
+    candidates = list(_candidates(view, needs, turn))
+    return _to_stay_under_a_price_tier(view, candidates) or _if_it_soon_pays(view, candidates, turn)
 
 
-def _once_it_has_paid(view: View, candidates: Sequence[_Candidate]) -> Proposal | None:
-    stale = [each for each in candidates if each.stale_turns >= 0]
+def _if_it_soon_pays(view: View, candidates: Sequence[_Candidate], turn: int) -> Proposal | None:
+    stale = [each for each in candidates if each.is_stale]
     if _saving_of(stale) < _LEAST_SAVING_IN_ALL:
         return None
-    wasted = _rates_of(view).cache_read * sum(each.saving * each.stale_turns for each in stale)
+    sure_turns = _SURE_SHARE * max(turn - _YOUNG_TURNS, 0)
+    sure_saving = sure_turns * _rates_of(view).cache_read * _saving_of(stale)
     trial = view.with_edits(each.edit for each in stale)
-    if _cost_of(trial) - _cost_of(view) >= wasted:
+    if _cost_of(trial) - _cost_of(view) > sure_saving:
         return None
     return _proposal(view, stale, "which is expected to cost less")
 
@@ -69,15 +74,13 @@ def _to_stay_under_a_price_tier(view: View, candidates: Sequence[_Candidate]) ->
         return None
     chosen = []
     for candidate in sorted(candidates, key=lambda each: each.patience / each.idle_turns):
-        if excess > 0 or candidate.stale_turns >= 0:
+        if excess > 0 or candidate.is_stale:
             chosen.append(candidate)
             excess -= candidate.saving
     return _proposal(view, chosen, f"since prices rise above {band - 1:,}")
 
 
-def _candidates(view: View) -> Iterator[_Candidate]:
-    needs, turn = needs_in(view.messages, view.drafter.made.details)
-
+def _candidates(view: View, needs: Mapping[Place, Need], turn: int) -> Iterator[_Candidate]:
     for old in old_results(view, keep_recent=0).clearable:
         need = needs[Place(old.answer.at, "result", old.answer.nth)]
         is_large = view.sizes[old.answer.at] > _LEAST_SAVING
