@@ -11,6 +11,7 @@ from budget.accounting.counted import CountedMessage, CountedSetup, Mark
 from budget.accounting.totals import START, Row, RunningTotals
 from budget.billing import family_for
 from budget.billing.families.base import MESSAGES_IN_VIEW, Family
+from budget.billing.families.framed import flattened
 from budget.conversation.counts import NO_TOKENS, TokenCount, ToolsCount, from_fields
 from budget.conversation.digests import digest_of, digest_of_text
 from budget.conversation.markers import Blocks
@@ -127,21 +128,25 @@ class RequestCounter:
         self, family: Family, reading: Reading, tools: ToolsCount, last: Row, calibration: Calibration
     ) -> Row:
         """The last row, once the messages after `last` have theirs."""
-        messages = reading.messages
-        setup = reading.setup
-        in_view = deque(messages[max(last.length - MESSAGES_IN_VIEW, 0) : last.length], MESSAGES_IN_VIEW)
         new = slice(last.length, reading.length)
-        for message, item in zip(messages[new], reading.mirrors[new], strict=True):
-            in_view.append(message)
-            remembered = self._has_dropped and self._contents.get((family, message.digest))
-            content = remembered or family.content(message)
-            boundary_tokens = family.boundary_tokens(in_view, setup, tools)
-            blocks = blocks_in(item)
+        messages = reading.messages[new]
+        # A short pass for each step is quicker than a long one for all.
+        contents = self._contents_of(family, messages)
+        boundaries = _boundaries_of(family, reading, last.length, tools)
+        all_blocks = list(map(blocks_in, reading.mirrors[new]))
+        for message, content, boundary_tokens, blocks in zip(
+            messages, contents, boundaries, all_blocks, strict=True
+        ):
             marks = self._marks(family, message, blocks, last.digest) if blocks.markers else ()
             per_tool = _declared_in(message, family) if message.role == "system" else None
             fields = (message, message.role, content, boundary_tokens, False, blocks.length, marks, per_tool)
             last = Row(last, from_fields(CountedMessage, fields), calibration)
         return last
+
+    def _contents_of(self, family: Family, messages: list[Message]) -> list[TokenCount]:
+        if not self._has_dropped:  # so no digest need be worked out
+            return list(map(family.content, messages))
+        return [self._contents.get((family, each.digest)) or family.content(each) for each in messages]
 
     def _remember(self, family: Family, rows: list[Row], request_length: int) -> None:
         self._most_contents = max(self._most_contents, 2 * request_length)
@@ -236,6 +241,25 @@ def _declared_in(message: Message, family: Family) -> Mapping[str, int] | None:
     if not tools or not all(map(lasts, message.parts)):
         return None
     return family.tools(ToolSet(tools)).per_tool
+
+
+def _boundaries_of(family: Family, reading: Reading, start: int, tools: ToolsCount) -> list[int]:
+    """For each message from `start` on, what it takes for standing where it does."""
+    in_view = deque(reading.messages[max(start - MESSAGES_IN_VIEW, 0) : start], MESSAGES_IN_VIEW)
+    boundaries = []
+    for message in reading.messages[start : reading.length]:
+        in_view.append(message)
+        tokens = family.boundary_tokens(in_view, reading.setup)
+        if tools.deferred:
+            tokens += _loaded_by(message, tools)
+        boundaries.append(tokens)
+    return boundaries
+
+
+def _loaded_by(message: Message, tools: ToolsCount) -> int:
+    """A deferred tool's definition is billed where a message names it."""
+    loads = (part for part in flattened(message.parts) if isinstance(part, ToolLoad))
+    return sum(tools.deferred.get(load.name, 0) for load in loads if not load.tool)
 
 
 def _skipped(family: Family, reading: Reading, before: CountedRequest | None) -> int:

@@ -16,7 +16,7 @@ class TokenCount(NamedTuple):
     def __add__(self, other: "TokenCount") -> "TokenCount":  # type: ignore[override]
         if self is NO_TOKENS:
             return other
-        if other == NO_TOKENS:
+        if other is NO_TOKENS:
             return self
         tokens, margin, current_turn_tokens, notes = self
         sums = (

@@ -14,6 +14,7 @@ _OWN_BLOCK = "cachePoint"  # Bedrock's is a block of its own, after what it mark
 _KEYS = frozenset(MARKER_KEYS)
 _CONTENT_KEYS = ("content", "output")
 _MAY_HOLD_MARKERS = _KEYS | {"output"}
+_TEXT_KEYS = frozenset(("type", "text"))
 
 
 def blocks_in(item: Json) -> Blocks:
@@ -24,8 +25,8 @@ def blocks_in(item: Json) -> Blocks:
     if _KEYS.isdisjoint(item):
         if not isinstance(content, list):
             return ONE_BLOCK
-        is_one = len(content) == 1 and isinstance(content[0], dict)
-        return ONE_BLOCK if is_one and not _may_hold_markers(content[0]) else _blocks(content)
+        is_one_text = len(content) == 1 and type(content[0]) is dict and _TEXT_KEYS.issuperset(content[0])
+        return ONE_BLOCK if is_one_text else _blocks(content)
     if isinstance(content, list):
         return _blocks([*content, *({_OWN_BLOCK: item[key]} for key in _KEYS.intersection(item))])
     return _blocks([item])

@@ -82,7 +82,7 @@ def test_openai_joins_the_tools_to_the_system_message():
 
 def test_openai_bills_arguments_without_their_spaces():
     tight, loose = (
-        family("gpt-4o").call(Call("", "f", text)) for text in ('{"a":1,"b":2}', '{"a": 1, "b": 2}')
+        family("gpt-4o").part(Call("", "f", text)) for text in ('{"a":1,"b":2}', '{"a": 1, "b": 2}')
     )
     assert tight == loose
 

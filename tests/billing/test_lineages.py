@@ -8,7 +8,7 @@ from live_server import material
 
 import budget
 from budget.billing import family_for
-from budget.conversation.parts import Call, Message, Reasoning, Setup, ToolSet
+from budget.conversation.parts import Call, Message, Reasoning, Setup
 from budget.models.identify import identify
 
 SYSTEM, HELLO = {"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello there."}
@@ -111,9 +111,9 @@ def test_tools_that_are_not_shown_are_taken_off_the_tools_and_no_other_part():
 def test_the_items_of_one_response_are_framed_once():
     family = family_for(identify("qwen3-8b"), budget.counter("estimate"), "openai-responses")
     parts, setup = (Reasoning("Hm."), Call("a", "f", "{}"), Call("b", "f", "{}")), Setup()
-    items, tools = [Message("assistant", (part,)) for part in parts], family.tools(ToolSet())
+    items = [Message("assistant", (part,)) for part in parts]
     apart = sum(
-        family.content(item).tokens + family.boundary_tokens(items[: n + 1], setup, tools)
+        family.content(item).tokens + family.boundary_tokens(items[: n + 1], setup)
         for n, item in enumerate(items)
     )
     assert apart == family.content(Message("assistant", parts)).tokens

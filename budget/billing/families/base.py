@@ -38,7 +38,7 @@ class Family(ABC):
         """A message on its own."""
 
     @abstractmethod
-    def boundary_tokens(self, messages: Sequence[Message], setup: Setup, tools: ToolsCount) -> int:
+    def boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
         """What the last of `messages` takes beyond its content, for standing where it does; may be negative.
 
         `messages` are the request's first ones, or the `MESSAGES_IN_VIEW` that end with this one.

@@ -94,14 +94,14 @@ class Claude(Framed):
     def opaque(self, block: Opaque) -> TokenCount:
         return NO_TOKENS if block == CITATIONS else super().opaque(block)
 
-    def call(self, call: Call) -> TokenCount:
-        named = self.text(call.name, plus=self.rules.call)
+    def call(self, call: Call, plus: TokenCount) -> TokenCount:
+        named = self.text(call.name, plus=plus)
         return self.tagged(schemas.parsed(call.arguments), self._scaled(self.rules.argument), plus=named)
 
     def unsealed(self, sealed: bytes | str) -> TokenCount:
         return self._scaled(super().unsealed(sealed))
 
-    def family_boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
+    def boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
         """Neighbours of one speaker are merged, and a reply that ends the request is one to continue."""
         speaker = _SPEAKERS[messages[-1].role]
         if len(messages) == 1:

@@ -57,7 +57,7 @@ class Framed(Family):
     def definition(self, tool: Tool) -> TokenCount: ...
 
     @abstractmethod
-    def call(self, call: Call) -> TokenCount: ...
+    def call(self, call: Call, plus: TokenCount) -> TokenCount: ...
 
     @abstractmethod
     def response_schema(self, schema: ResponseSchema) -> TokenCount: ...
@@ -102,15 +102,7 @@ class Framed(Family):
             count += self.text(message.name, plus=self.rules.name)
         return count.until_next_user() if message.lapses else count
 
-    def boundary_tokens(self, messages: Sequence[Message], setup: Setup, tools: ToolsCount) -> int:
-        tokens = self.family_boundary_tokens(messages, setup)
-        if tools.deferred:
-            named = (part for part in flattened(messages[-1].parts) if isinstance(part, ToolLoad))
-            tokens += sum(tools.deferred.get(load.name, 0) for load in named if not load.tool)
-        return tokens
-
-    def family_boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
-        """The part of `boundary_tokens` that is particular to the family."""
+    def boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
         return 0
 
     def opening(self, message: Message) -> TokenCount:
@@ -133,8 +125,10 @@ class Framed(Family):
                 total = total.with_more(self.counter.count(part.text), 0)
             elif type(part) is Result:
                 total = self.result(part, total)
+            elif type(part) is Call:
+                total = self._call(part, total + self.rules.call)
             else:
-                total += self._call(part) if type(part) is Call else self.part(part)
+                total += self.part(part)
         return total
 
     def part(self, part: Part) -> TokenCount:
@@ -160,11 +154,11 @@ class Framed(Family):
             return NO_TOKENS
         return self.text(f"{deferred.name}: {deferred.description}\n").guessed(0.5)
 
-    def _call(self, call: Call) -> TokenCount:
+    def _call(self, call: Call, plus: TokenCount) -> TokenCount:
         try:
-            return self.call(call)
+            return self.call(call, plus)
         except RecursionError:  # a string of arguments may nest deeper than a request can
-            return self.text(call.name, str(call.arguments), plus=self.rules.call)
+            return self.text(call.name, str(call.arguments), plus=plus)
 
     def tagged(self, arguments: Object, tags: TokenCount, plus: TokenCount) -> TokenCount:
         """Arguments that are written one by one, each between tags, with strings left unquoted."""

@@ -51,9 +51,9 @@ class Gemini(Framed):
         written = self._declared(Tool("", "", schema.schema), "bare")
         return written.guessed(self.rules.schema_relative_margin)
 
-    def call(self, call: Call) -> TokenCount:
+    def call(self, call: Call, plus: TokenCount) -> TokenCount:
         written = NOTATIONS[self.rules.notation].call(call.name, schemas.parsed(call.arguments))
-        return self._written(written) + self.rules.call
+        return plus + self._written(written)
 
     def result(self, result: Result, plus: TokenCount) -> TokenCount:
         named = self.text(result.name) if result.name else _UNKNOWN_NAME
@@ -75,7 +75,7 @@ class Gemini(Framed):
             return count + self.while_replayed(signed + self.rules.reasoning)
         return count + self.rules.unbilled_signature
 
-    def family_boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
+    def boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
         """A resolution that the request sets holds for all media that set none."""
         if not setup.media_detail:
             return 0

@@ -82,8 +82,9 @@ class Generic(Framed):
             return reply + self.rules.calls if message.calls else reply
         return NO_TOKENS if message.role == "tool" else self.rules.message
 
-    def call(self, call: Call) -> TokenCount:
-        count, arguments = self.text(call.name, plus=self.rules.call), schemas.parsed(call.arguments)
+    def call(self, call: Call, plus: TokenCount) -> TokenCount:
+        count = self.text(call.name, plus=plus)
+        arguments = schemas.parsed(call.arguments)
         if self.rules.tags_arguments:
             return self.tagged(arguments, self.rules.argument, plus=count)
         return self.text(schemas.spaced(arguments), plus=count)
@@ -92,7 +93,7 @@ class Generic(Framed):
         """Hosts differ on whether they hand it back to the model at all."""
         return super().reasoning(reasoning).guessed(1)
 
-    def family_boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
+    def boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
         last = messages[-1]
         if len(messages) == 1:
             return (

@@ -79,6 +79,8 @@ class OpenAI(Framed):
             return rules.message
         if len(message.parts) == 1:
             return NO_TOKENS if type(message.parts[0]) in _UNSPOKEN else rules.reply
+        if len(message.parts) == 2 and type(message.parts[0]) is Text:
+            return rules.reply
         kinds = list(map(type, message.parts))
         count = NO_TOKENS if kinds and _UNSPOKEN.issuperset(kinds) else rules.reply
         if kinds.count(Call) < 2:
@@ -88,10 +90,10 @@ class OpenAI(Framed):
         wrapper = rules.second_call + rules.further_call * (len(calls) - 2)
         return count + TokenCount(wrapper - names, rules.parallel_margin * len(calls))
 
-    def call(self, call: Call) -> TokenCount:
+    def call(self, call: Call, plus: TokenCount) -> TokenCount:
         given = call.arguments
         arguments = schemas.without_spaces(given) if isinstance(given, str) else schemas.compact(given)
-        return self.text(arguments, call.name, call.name, plus=self.rules.call)  # the result repeats the name
+        return self.text(arguments, call.name, call.name, plus=plus)  # the result repeats the name
 
     def reasoning(self, reasoning: Reasoning) -> TokenCount:
         if len(reasoning.sealed) > self.rules.sealed["envelope"]:
@@ -99,7 +101,7 @@ class OpenAI(Framed):
         note = "reasoning that is sent without its encrypted content is counted by its summary"
         return self.while_replayed(self.text(reasoning.text) + self.rules.held_reasoning).guessed(1, note)
 
-    def family_boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
+    def boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
         last = messages[-1]
         rules = self.rules
         if len(messages) == 1:

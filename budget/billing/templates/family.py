@@ -106,7 +106,7 @@ class Templated(Family):
             margin += self._generic.counter.count(reasoning_in(message))
         return TokenCount(tokens, margin, tokens - settled) + self._unprinted(message)
 
-    def boundary_tokens(self, messages: Sequence[Message], setup: Setup, tools: ToolsCount) -> int:
+    def boundary_tokens(self, messages: Sequence[Message], setup: Setup) -> int:
         """A first system message takes the place of the template's own, or shares that of the tools."""
         if len(messages) > 1 or setup.system or messages[0].role not in ("system", "developer"):
             return 0
