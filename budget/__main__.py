@@ -1,3 +1,3 @@
-from budget.cli import main
+from budget.cli import program
 
-raise SystemExit(main())
+program()

@@ -74,6 +74,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
 
 
+def program() -> NoReturn:
+    """`main` as a process of its own."""
+    code = main()
+    gc.freeze()  # or Python would search all the imported modules for garbage as it exits
+    raise SystemExit(code)
+
+
 def _run(argv: Sequence[str] | None) -> bool:
     thresholds = gc.get_threshold()
     words = sys.argv[1:] if argv is None else argv

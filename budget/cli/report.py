@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Any
 
-from rich.text import Text
-
 from budget.accounting.advice import tools_cure
 from budget.accounting.ledger import Ledger, account_of
 from budget.accounting.snapshot import Snapshot, basis_of, limit_of
@@ -168,6 +166,8 @@ def _show_tools(screen: Screen, snapshot: Snapshot) -> None:
 
 
 def _show_parts(screen: Screen, snapshot: Snapshot, overhead: dict[str, int]) -> None:
+    from rich.text import Text
+
     limit = max(limit_of(snapshot) or 0, 0)
     sizes = overhead | {"conversation": snapshot.conversation, "room left": max(limit - snapshot.total, 0)}
     marks = [

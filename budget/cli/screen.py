@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from rich.console import Console
-from rich.text import Text
+if TYPE_CHECKING:  # rich is slow to import, and JSON needs none of it
+    from rich.console import Console
+    from rich.text import Text
 
 _Item = TypeVar("_Item")
 _MOST_COLUMNS = 110
@@ -16,6 +17,8 @@ _PREVIEW_CHARACTERS = 80
 
 
 def plain(text: str, style: str = "") -> Text:
+    from rich.text import Text
+
     visible = (each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
     return Text("".join(visible), style)
 
@@ -30,6 +33,7 @@ def print_json(value: object) -> None:
 
 def progress(items: Iterable[_Item], label: str, length: int | None = None) -> Iterable[_Item]:
     """The items, behind a bar on standard error if that is a terminal."""
+    from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
     console = Console(stderr=True)
@@ -62,6 +66,8 @@ def shortened(text: str) -> str:
 
 class Screen:
     def __init__(self, console: Console | None = None) -> None:
+        from rich.console import Console
+
         self._console = console or Console(highlight=False)
         self._console.width = self.width = min(self._console.width, _MOST_COLUMNS)
 
@@ -88,7 +94,7 @@ class Screen:
         for *figures, label in cells:
             for figure, width in zip(figures, widths, strict=False):
                 figure.align("right", width)
-            line = Text("  ").join([*figures, label])
+            line = plain("  ").join([*figures, label])
             line.rstrip()
             if self._console.is_terminal:
                 line.truncate(self.width, overflow="crop" if self._console.options.ascii_only else "ellipsis")
@@ -96,4 +102,6 @@ class Screen:
 
 
 def _cell(value: str | int | Text) -> Text:
-    return value if isinstance(value, Text) else plain(f"{value:,}" if isinstance(value, int) else value)
+    if isinstance(value, int):
+        value = f"{value:,}"
+    return plain(value) if isinstance(value, str) else value

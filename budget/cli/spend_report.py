@@ -154,10 +154,10 @@ def _heaviest_results(found: Breakdown, most: int) -> list[Row]:
 
 
 def _repeated_calls(found: Breakdown) -> list[Row]:
-    alike: defaultdict[tuple[str, str], list[ToolUse]] = defaultdict(list)
+    alike: defaultdict[tuple[str, int], list[ToolUse]] = defaultdict(list)
     for use in found.tool_uses:
         if use.repeats:
-            alike[use.tool, use.written_arguments].append(use)
+            alike[use.tool, use.arguments_hash].append(use)
     rows = (
         _named(uses[0]) | {"repeats": len(uses)} | _figures(found, (use.share for use in uses))
         for uses in alike.values()

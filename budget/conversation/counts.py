@@ -33,7 +33,7 @@ class TokenCount(NamedTuple):
         )
 
     def until_next_user(self) -> "TokenCount":
-        return TokenCount(self.tokens, self.margin, self.tokens, self.notes)
+        return from_fields(TokenCount, (self.tokens, self.margin, self.tokens, self.notes))
 
     def guessed(self, relative_margin: float, *notes: str) -> "TokenCount":
         """The same, but it may be off by a further share of itself."""

@@ -37,27 +37,30 @@ class _Calls:
 
     def __init__(self) -> None:
         self._by_id: dict[str, tuple[int, Call]] = {}  # the latest, answered or not
-        # The latest response's calls, each in several queues, and in `_waiting` until it is answered.
+        # The latest response's calls wait in order, which is how nearly all are answered.
+        self._in_order: deque[tuple[int, Call]] = deque()
+        # Once one is not, each is in several queues, and in `_waiting` until it is answered.
         self._queues: defaultdict[tuple[str, str], deque[int]] = defaultdict(deque)
         self._waiting: dict[int, tuple[int, Call]] = {}
-        self._made = 0
+        self._queued = 0
         self._running: dict[str, tuple[int, Call]] = {}  # by name, for results without ids
 
     def open_response(self) -> None:
+        self._in_order.clear()
         self._queues.clear()
         self._waiting.clear()
 
     def add(self, at: int, call: Call) -> None:
-        self._made += 1
-        self._waiting[self._made] = at, call
-        keys = [("name", call.name), ("name", "")]
-        keys += [("id", call.id)] if call.id else [("no id", call.name), ("no id", "")]
-        for key in keys:
-            self._queues[key].append(self._made)
+        self._in_order.append((at, call))
         if call.id:
             self._by_id[call.id] = at, call
 
     def answered_by(self, result: Result) -> tuple[int, Call] | None:
+        in_order = self._in_order
+        if in_order and not self._waiting and result.call_id and result.call_id == in_order[0][1].id:
+            return in_order.popleft()
+        while in_order:
+            self._queue(*in_order.popleft())
         if not result.call_id:
             found = self._take("name", result.name) or self._running.pop(result.name, None)
             if found and result.is_running:
@@ -65,6 +68,14 @@ class _Calls:
             return found
         found = self._take("id", result.call_id) or self._take("no id", result.name)
         return found or self._by_id.get(result.call_id)
+
+    def _queue(self, at: int, call: Call) -> None:
+        self._queued += 1
+        self._waiting[self._queued] = at, call
+        keys = [("name", call.name), ("name", "")]
+        keys += [("id", call.id)] if call.id else [("no id", call.name), ("no id", "")]
+        for key in keys:
+            self._queues[key].append(self._queued)
 
     def _take(self, kind: str, name: str) -> tuple[int, Call] | None:
         queue = self._queues.get((kind, name))

@@ -41,7 +41,7 @@ class Usage:
 
     @property
     def input_tokens(self) -> int:
-        return self.fresh_tokens + self.cache_read_tokens + self.cache_write_tokens
+        return self.fresh_tokens + self.cache_read_tokens + sum(self.cache_writes.values())
 
     def __add__(self, more: Usage) -> Usage:
         """The tokens and tool uses of both, without iterations. It keeps the cost and terms of the first."""

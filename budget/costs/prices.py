@@ -50,28 +50,26 @@ class Rates(NamedTuple):
         return self.input_usd(usage, requests) + self.output_usd(usage)
 
     def input_usd(self, usage: Usage, requests: int = 1) -> float:
-        return (
-            self.input * usage.fresh_tokens
-            + self.cache_read * usage.cache_read_tokens
-            + sum(self.write(lifetime) * tokens for lifetime, tokens in usage.cache_writes.items())
-            + self._beyond_text_usd(usage, "input", self.input)
-            + self._beyond_text_usd(usage, "cache", self.cache_read)
-            + self.request * requests
-        )
+        usd = self.input * usage.fresh_tokens + self.cache_read * usage.cache_read_tokens
+        for lifetime, tokens in usage.cache_writes.items():
+            usd += self.write(lifetime) * tokens
+        if usage.media_tokens:
+            usd += self._beyond_text_usd(usage, "input", self.input)
+            usd += self._beyond_text_usd(usage, "cache", self.cache_read)
+        return usd + self.request * requests
 
     def output_usd(self, usage: Usage) -> float:
         """With the fees of the tools that ran."""
-        uses = {"web_search": usage.web_searches, **usage.tool_uses}
-        return (
-            self.output * usage.output_tokens
-            + self._beyond_text_usd(usage, "output", self.output)
-            + sum(self.fee(tool) * count for tool, count in uses.items() if count)
-        )
+        usd = self.output * usage.output_tokens
+        if usage.media_tokens:
+            usd += self._beyond_text_usd(usage, "output", self.output)
+        for tool, count in {"web_search": usage.web_searches, **usage.tool_uses}.items():
+            if count:
+                usd += self.fee(tool) * count
+        return usd
 
     def _beyond_text_usd(self, usage: Usage, side: str, text_rate: float) -> float:
         """Media that have no rate of their own are billed as text is."""
-        if not usage.media_tokens:
-            return 0.0
         return sum(
             (self.media.get(kind, text_rate) - text_rate) * tokens
             for kind, tokens in usage.media_tokens.items()

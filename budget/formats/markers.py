@@ -80,13 +80,14 @@ def without_markers(item: Json) -> Json:
 
 
 def _blocks(content: Json) -> Blocks:
-    length, markers = 0, []
+    length = 0
+    markers = []
     for block in content if isinstance(content, list) else [content] * bool(content):
         length += 1
         if isinstance(block, dict) and _may_hold_markers(block):
             length -= _OWN_BLOCK in block
             markers += [CacheMarker(length, _lifetime(marker)) for _, marker in _markers_within(block)]
-    return Blocks(length, tuple(markers))
+    return ONE_BLOCK if length == 1 and not markers else Blocks(length, tuple(markers))
 
 
 def _may_hold_markers(block: Object) -> bool:

@@ -6,8 +6,6 @@ names no places. For anything else it gives None, and leaves that to the format,
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from budget.conversation.parts import Call, Json, Message, Part, Reasoning, Result, Text
 from budget.formats.mirror import UnreadableError, plain
 
@@ -121,8 +119,10 @@ def _anthropic_part(block: Json) -> Part | None:
         and "caller" not in block
         and type(block.get("id")) is type(block.get("name")) is str
     ):
-        with suppress(UnreadableError):
+        try:
             return Call(block["id"], block["name"], plain(block.get("input")) or {})
+        except UnreadableError:
+            return None
     if kind == "tool_result" and "status" not in block and type(block.get("tool_use_id")) is str:
         is_error = block.get("is_error", False)
         content = _texts(block.get("content"), ("text",))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from budget.billing.families.framed import Framed, flattened
+from budget.billing.families.framed import Framed
 from budget.billing.notations import schemas
 from budget.conversation.counts import NO_TOKENS, TokenCount
 from budget.conversation.parts import (
@@ -16,6 +16,7 @@ from budget.conversation.parts import (
     Opaque,
     Part,
     ResponseSchema,
+    Result,
     Setup,
     Text,
     Tool,
@@ -75,7 +76,7 @@ class Claude(Framed):
 
     def opening(self, message: Message) -> TokenCount:
         count = self.rules.message
-        if message.role == "assistant" and len(calls := message.calls) > 1:
+        if message.role == "assistant" and len(message.parts) > 1 and len(calls := message.calls) > 1:
             for call in calls:  # several results are told apart by name
                 count += self.text(call.name) + self.rules.parallel_call
             count += self.rules.parallel
@@ -85,8 +86,9 @@ class Claude(Framed):
         if start := _summary_at(message.parts):
             message = replace(message, parts=message.parts[start:])
         count = super().content(message)
-        is_cited = message.role in ("user", "tool") and CITATIONS in flattened(message.parts)
-        return count + self._scaled(self.rules.citations) if is_cited else count
+        if message.role in ("user", "tool") and _asks_for_citations(message.parts):
+            count += self._scaled(self.rules.citations)
+        return count
 
     def replaces_earlier(self, message: Message) -> bool:
         return _summary_at(message.parts) is not None
@@ -118,6 +120,15 @@ class Claude(Framed):
             return 1
         has_break = any(isinstance(part, Text) and part.text.startswith("\n") for part in system.parts[:1])
         return self.rules.system + self.rules.system_line_break * has_break
+
+
+def _asks_for_citations(parts: Sequence[Part]) -> bool:
+    for part in parts:
+        if type(part) is Opaque and part == CITATIONS:
+            return True
+        if type(part) is Result and _asks_for_citations(part.content):
+            return True
+    return False
 
 
 def _summary_at(parts: Sequence[Part]) -> int | None:

@@ -123,6 +123,8 @@ class Framed(Family):
         for part in parts:
             if type(part) is Text and self.is_counter_exact:
                 total = total.with_more(self.counter.count(part.text), 0)
+            elif type(part) is Text:
+                total = self.text(part.text, plus=total)
             elif type(part) is Result:
                 total = self.result(part, total)
             elif type(part) is Call:
@@ -162,8 +164,9 @@ class Framed(Family):
 
     def tagged(self, arguments: Object, tags: TokenCount, plus: TokenCount) -> TokenCount:
         """Arguments that are written one by one, each between tags, with strings left unquoted."""
+        plus = plus.with_more(len(arguments) * tags.tokens, len(arguments) * tags.margin)
         for key, value in arguments.items():
-            plus = self.text(str(key), value if isinstance(value, str) else spaced(value), plus=plus + tags)
+            plus = self.text(str(key), value if isinstance(value, str) else spaced(value), plus=plus)
         return plus
 
     def result(self, result: Result, plus: TokenCount) -> TokenCount:
@@ -174,9 +177,12 @@ class Framed(Family):
 
     def reasoning(self, reasoning: Reasoning) -> TokenCount:
         """The provider reads its sealed copy, of which the text may be only a summary."""
-        shown, sealed = self.text(reasoning.text), self.unsealed(reasoning.sealed)
-        larger = TokenCount(max(shown.tokens, sealed.tokens), max(shown.margin, sealed.margin))
-        return self.while_replayed(larger + self.rules.reasoning)
+        shown = self.text(reasoning.text)
+        sealed = self.unsealed(reasoning.sealed)
+        count = self.rules.reasoning.with_more(
+            max(shown.tokens, sealed.tokens), max(shown.margin, sealed.margin)
+        )
+        return self.while_replayed(count)
 
     def unsealed(self, sealed: bytes | str) -> TokenCount:
         rule = self.rules.sealed
@@ -184,7 +190,7 @@ class Framed(Family):
             return self.rules.placeholder_seal
         characters = len(sealed) if isinstance(sealed, str) else len(sealed) * 4 / 3
         tokens = round(max(0, characters - rule["envelope"]) / rule["characters_a_token"])
-        return TokenCount(tokens).guessed(rule["relative_margin"])
+        return NO_TOKENS.with_more(tokens, rule["relative_margin"] * tokens)
 
     def while_replayed(self, reasoning: TokenCount) -> TokenCount:
         return reasoning if self._keeps_reasoning else reasoning.until_next_user()

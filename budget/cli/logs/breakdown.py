@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, field
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -44,6 +45,7 @@ class ToolUse(NamedTuple):
 
     tool: str
     arguments: Json
+    arguments_hash: int
     result_tokens: int
     share: Share
     repeats: bool  # the agent had made the same call before, and had the same result
@@ -67,11 +69,12 @@ class Breakdown:
 
 def break_down(log: Log, config: Config) -> Breakdown:
     requests, pricer = log.requests(), Pricer(config.prices)
-    models = dict.fromkeys(request.model for request in requests)
+    by_model = defaultdict(list)
+    for request in requests:
+        by_model[request.model].append(request)
+    spent_by_model = {model: pricer.spent_on(own) for model, own in by_model.items()}
     found = Breakdown(
-        pricer.spent_on(requests),
-        {model: pricer.spent_on([each for each in requests if each.model == model]) for model in models},
-        pricer.spent_on(all_requests(log.sub_agents)),
+        _sum_of(spent_by_model.values()), spent_by_model, pricer.spent_on(all_requests(log.sub_agents))
     )
     for number, agent in enumerate([log.main, *log.sub_agents]):
         if agent.requests():
@@ -95,6 +98,11 @@ def break_down(log: Log, config: Config) -> Breakdown:
     return found
 
 
+def _sum_of(parts: Iterable[Spent]) -> Spent:
+    usd, *counts = zip(*map(astuple, parts), strict=True)
+    return Spent(None if None in usd else sum(usd), *map(sum, counts))
+
+
 def _add_messages(found: Breakdown, contexts: list[CountedContext], overhead: int, pricer: Pricer) -> None:
     found.by_part[OVERHEAD].tokens += overhead
     uses: dict[str, ToolUse] = {}  # by the call's id, since a restart may carry a call over
@@ -106,10 +114,11 @@ def _add_messages(found: Breakdown, contexts: list[CountedContext], overhead: in
             call = answer.call or Call(answer.result.call_id, answer.tool or "unknown tool", "")
             is_new = answer.at >= counted.context.kept
             if is_new or call.id not in uses:
-                outcome = call.name, hash(_strings_in(call)), hash(_strings_in(answer.result))
+                arguments_hash = hash(_strings_in(call))
+                outcome = call.name, arguments_hash, hash(_strings_in(answer.result))
                 tokens = round(fractions[answer.at][id(answer.result)] * counted.sizes[answer.at])
                 repeats = is_new and outcome in outcomes
-                uses[call.id] = ToolUse(call.name, call.arguments, tokens, Share(), repeats)
+                uses[call.id] = ToolUse(call.name, call.arguments, arguments_hash, tokens, Share(), repeats)
                 found.tool_uses.append(uses[call.id])
                 outcomes.add(outcome)
             owners[id(answer.result)] = owners[id(answer.call)] = uses[call.id].share
@@ -133,10 +142,11 @@ def _message_shares(counted: CountedContext, overhead: int, pricer: Pricer) -> l
         new = min(entered, room)
         unread = min(new, billed - request.usage.cache_read_tokens)
         new_usd = unread * cost.unread_rate + (new - unread) * cost.read_rate
+        billed_each = new / max(entered, 1) + later.billed_tokens  # for each token that entered here
+        usd_each = new_usd / max(entered, 1) + later.usd
         for index in range(start, request.length):
-            part = sizes[index] / max(entered, 1)
-            shares[index].billed_tokens += part * new + sizes[index] * later.billed_tokens
-            shares[index].usd += part * new_usd + sizes[index] * later.usd
+            shares[index].billed_tokens += sizes[index] * billed_each
+            shares[index].usd += sizes[index] * usd_each
         old_rate = (cost.input_usd - new_usd) / max(billed - new, 1)
         still_sent = (room - new) / max(edges[start], 1)
         later.billed_tokens += still_sent

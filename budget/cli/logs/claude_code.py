@@ -23,6 +23,7 @@ from budget.formats.responses.fields import amount, at, tokens_at
 
 PROGRAM = "Claude Code"
 _MAIN = ""
+_NO_USAGE = Usage()
 _NO_MODEL = "<synthetic>"  # marks a reply that the program wrote itself, such as an error
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _USUAL_KEYS = frozenset((*_COUNTS, "cache_creation"))
@@ -78,22 +79,22 @@ def _side_calls(path: Path, notes: list[str]) -> Iterator[Request]:
 
 
 def _usage(figures: Record) -> Usage:
-    return _usual_usage(figures) or read_outcome(figures).usage or Usage()
+    return _usual_usage(figures) or read_outcome(figures).usage or _NO_USAGE
 
 
 def _usual_usage(figures: Record) -> Usage | None:
     """What `read_outcome` gives for nearly every response in a log, in a tenth of the time; else None."""
-    if any(
-        value and key not in _USUAL_KEYS and value not in _NOTHING_SPECIAL for key, value in figures.items()
-    ):
-        return None
+    for key in figures.keys() - _USUAL_KEYS:
+        if figures[key] and figures[key] not in _NOTHING_SPECIAL:
+            return None
     by_lifetime = figures.get("cache_creation") or {}
     writes = {
         name: tokens for name in ("5m", "1h") if (tokens := by_lifetime.get(f"ephemeral_{name}_input_tokens"))
     }
     counts = [figures.get(key, 0) for key in _COUNTS]
-    if not all(type(count) is int and count >= 0 for count in (*counts, *writes.values())):
-        return None
+    for count in (*counts, *writes.values()):
+        if type(count) is not int or count < 0:
+            return None
     fresh, output, reads, written = counts
     return Usage(fresh, reads, writes, output) if sum(writes.values()) == written else None
 
@@ -123,14 +124,14 @@ class _Reader:
         self.copied: set[str] = set()  # those of them that a fork began with
         self.own_usd: float | None = None
         self._places: dict[str, _Place] = {}  # by uuid
-        self._time = time.time()
+        self._now = time.time()
+        self._last_timed: Record = {}  # the latest record that has a time
         self._thinking: dict[str, str] = {}  # by agent, as its latest prompt set it
 
     def add(self, record: Record, name: str | None = None) -> None:
         uuid, parent = record.get("uuid"), self._places.get(record.get("parentUuid") or "")
         if uuid in self._places:  # a resumed session writes records again
             return
-        self._time = time_of(record, self._time)
         self._note_session(record)
         is_boundary = record.get("subtype") == "compact_boundary"
         is_attached = "attachment" in record and at(record, "attachment.type") in _FROM_USER
@@ -161,6 +162,8 @@ class _Reader:
         return tail.context.messages[head.length - 1 : tail.length] if head and tail else []
 
     def _note_session(self, record: Record) -> None:
+        if "timestamp" in record:
+            self._last_timed = record
         if session := record.get("sessionId"):
             self.sessions.add(session)
         if tally := record.get("totalCostUSD") or record.get("total_cost_usd"):
@@ -177,7 +180,8 @@ class _Reader:
             return
         key = message.get("id") or record.get("requestId") or str(len(self.responses))
         if not (response := self.responses.get(key)):
-            request = Request(model, self._time, Usage(), len(context.messages), effort)
+            self._now = time_of(self._last_timed, self._now)
+            request = Request(model, self._now, _NO_USAGE, len(context.messages), effort)
             response = self.responses[key] = _Response([], request, {})
             context.messages.append({"role": "assistant", "content": response.blocks})
         response.blocks += [block for block in _blocks_of(message) if block not in response.blocks]
@@ -210,7 +214,7 @@ def _agent_of(record: Record, parent: _Place | None) -> str:
 def _add_input(agent: Agent, record: Record, parent: _Place | None) -> None:
     """A prompt that follows on from before the latest response has taken the conversation back."""
     blocks, context = _blocks_of(record["message"]), agent.context
-    is_prompt = not record.get("isMeta") and all(block.get("type") != "tool_result" for block in blocks)
+    is_prompt = not record.get("isMeta") and "tool_result" not in [block.get("type") for block in blocks]
     if is_prompt and context.requests:
         if record.get("parentUuid", "") is None:
             agent.restart("rewind", [])

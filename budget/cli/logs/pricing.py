@@ -39,7 +39,8 @@ class Pricer:
             return None
         input_usd = output_usd = read_usd = 0.0
         for part in billed_parts(usage, whole.listing):
-            if (rates := self._rates_of(part, request)) is None:
+            rates = own_rates if part.usage is usage else self._rates_of(part, request)
+            if rates is None:
                 return None
             input_usd += rates.input_usd(part.usage, part.requests)
             output_usd += rates.output_usd(part.usage)
@@ -54,12 +55,14 @@ class Pricer:
         return self._rates(part.listing, band, period_of(request.time), usage.service_tier, usage.region)
 
     def spent_on(self, requests: list[Request]) -> Spent:
-        usages, costs = [request.usage for request in requests], list(map(self.cost_of, requests))
+        costs = list(map(self.cost_of, requests))
+        usd = None
+        if all(costs):
+            usd = sum(cost.input_usd + cost.output_usd for cost in costs if cost)
+        usages = [request.usage for request in requests]
+        read = sum(usage.cache_read_tokens for usage in usages)
+        written = sum(usage.cache_write_tokens for usage in usages)
+        input_tokens = sum(usage.fresh_tokens for usage in usages) + read + written
         return Spent(
-            sum(cost.input_usd + cost.output_usd for cost in costs if cost) if all(costs) else None,
-            len(requests),
-            sum(usage.input_tokens for usage in usages),
-            sum(usage.cache_read_tokens for usage in usages),
-            sum(usage.cache_write_tokens for usage in usages),
-            sum(usage.output_tokens for usage in usages),
+            usd, len(requests), input_tokens, read, written, sum(usage.output_tokens for usage in usages)
         )
