@@ -14,9 +14,12 @@ _TIER_PREFIXES = ("on_demand_", "traffic_type_", "service_tier_")  # Google's
 _NO_REGION = ("global", "not_available")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Usage:
-    """The tokens of one call, by how each is priced."""
+    """The tokens of one call, by how each is priced.
+
+    Never change one. It is not frozen, because a log has them by the thousand, and that is slower to make.
+    """
 
     fresh_tokens: int = 0  # input that was neither read from the prompt cache nor written to it
     cache_read_tokens: int = 0
