@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import threading
+import _thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,23 +11,26 @@ if TYPE_CHECKING:
 
 def run_together(work: Callable[[int], None], threads: int) -> None:
     """Call `work(n)` on each of `threads` threads, of which the caller's is number 0, and wait for all."""
-    running: list[threading.Thread] = []
+    running = []  # a lock for each thread, held until it ends
     errors: list[BaseException] = []
 
-    def run(number: int) -> None:
+    def run(number: int, lock: _thread.LockType) -> None:
         try:
             work(number)
         except BaseException as error:  # noqa: BLE001 - raised again in the caller
             errors.append(error)
+        finally:
+            lock.release()
 
     try:
         for number in range(1, threads):
-            thread = threading.Thread(target=run, args=(number,))
-            thread.start()
-            running.append(thread)
+            lock = _thread.allocate_lock()
+            lock.acquire()
+            _thread.start_new_thread(run, (number, lock))  # `Thread.start` would wait for it to be running
+            running.append(lock)
         work(0)
     finally:
-        for thread in running:
-            thread.join()
+        for lock in running:
+            lock.acquire()
     if errors:
         raise errors[0]
