@@ -6,8 +6,9 @@ tokens are, and each is measured on its own.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from budget.billing.families.base import Family
 from budget.billing.families.framed import Framed, flattened
@@ -52,7 +53,7 @@ class Templated(Family):
         )
         self._messages = MessageSizes(self._size)
         self._last_frame: tuple[object, TokenCount] = (None, NO_TOKENS)
-        self._variants: dict[str, Templated] = {}
+        self._variant = lru_cache(_REMEMBERED_OPTIONS)(self._new_variant)
         self._attachments: dict[str, TokenCount] = {}
 
     def for_setup(self, setup: Setup) -> Family:
@@ -116,11 +117,10 @@ class Templated(Family):
             return 0
 
     def _with(self, options: Object) -> Templated:
-        if (key := compact(options)) not in self._variants:
-            if len(self._variants) >= _REMEMBERED_OPTIONS:
-                del self._variants[next(iter(self._variants))]
-            self._variants[key] = Templated(self._template.files, self._template.api, self._generic, options)
-        return self._variants[key]
+        return self._variant(compact(options))
+
+    def _new_variant(self, written_options: str) -> Templated:
+        return Templated(self._template.files, self._template.api, self._generic, json.loads(written_options))
 
     @cached_property
     def _renders(self) -> bool:
