@@ -33,6 +33,7 @@ from budget.formats.tool_lists import name_of
 from budget.integrations.billed.langchain import Receipt, terms_asked
 from budget.integrations.credentials import credentials_of
 from budget.integrations.extras import needs
+from budget.integrations.searches import langchain as search
 from budget.integrations.translation import writers
 from budget.integrations.translation.blocks import blocks_with_texts, opaque, parts_of
 from budget.integrations.translation.calls import FrameworkCall, tools_to_send
@@ -214,7 +215,7 @@ class _Call(FrameworkCall[AnyMessage]):
         self.end_users = end_users_in(given)
         self.model = _first_text(request.model, _NAME_FIELDS) or type(request.model).__name__
         self.host = _first_text(request.model, _HOST_FIELDS)
-        self.may_add_search = _can_defer(request)
+        self.may_add_search = search.can_defer(request.model, request.tools)
         settings = _settings(request)
         super().__init__(_writer(request, settings), request.messages, settings)
         self.settings |= terms_asked(request.model, request.model_settings)
@@ -278,10 +279,7 @@ class _Call(FrameworkCall[AnyMessage]):
         def with_description(tool: Any, description: str) -> Any:
             return tool.model_copy(update={"description": description})
 
-        def as_deferred(tool: Any) -> Any:
-            return tool.model_copy(update={"extras": (tool.extras or {}) | {"defer_loading": True}})
-
-        tools = tools_to_send(self.tools, deferral, _name_of, with_description, as_deferred)
+        tools = tools_to_send(self.tools, deferral, _name_of, with_description, search.as_deferred)
         if deferral and deferral.search:
             tools.insert(0, dict(deferral.search))
         return tools
@@ -357,18 +355,11 @@ def _settings(request: ModelRequest[Any]) -> Settings:
     )
 
 
-def _can_defer(request: ModelRequest[Any]) -> bool:
-    """Only these two packages pass on a tool's `defer_loading`, and only a `BaseTool` can be given it."""
-    model = getattr(request.model, "bound", request.model)
-    passes_on = any(base.__name__ in ("ChatAnthropic", "BaseChatOpenAI") for base in type(model).__mro__)
-    return passes_on and all(isinstance(tool, BaseTool) or not name_of(tool) for tool in request.tools)
-
-
 def _as_written(tool: Any) -> Any:
     if isinstance(tool, dict):
         return tool
     written = convert_to_openai_tool(tool)
-    if (getattr(tool, "extras", None) or {}).get("defer_loading"):
+    if search.is_deferred(tool):
         written["defer_loading"] = True
     return written
 
@@ -464,16 +455,11 @@ def _calls(message: AIMessage) -> Iterator[Call]:
 
 
 def _with_cut_arguments(block: Any, arguments: Mapping[str, Json]) -> Any:
-    """None for a block that only repeats a call. One with a namespace stays, which OpenAI demands."""
+    """None for a block that only repeats a call."""
     fields = editable(block)
-    if fields.get("type") not in _CALL_BLOCKS:
-        return block
-    if not (fields.get("namespace") or editable(fields.get("extras")).get("namespace")):
-        return None
-    cut = arguments.get(fields.get("call_id") or fields["id"])
-    if cut is None:
-        return block
-    return fields | ({"arguments": cut} if "arguments" in fields else {"args": json.loads(cut)})
+    if fields.get("type") in _CALL_BLOCKS:
+        return search.namespaced_call(fields, arguments)
+    return block
 
 
 def _response_parts(block: Any) -> list[Part]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -25,6 +24,7 @@ from budget.formats.summary_settings import for_own_summary, for_transcript
 from budget.integrations.billed.openai_agents import Receipt, event_of, terms_asked
 from budget.integrations.credentials import credentials_of
 from budget.integrations.extras import needs
+from budget.integrations.searches import openai_agents as search
 from budget.integrations.translation import writers
 from budget.integrations.translation.blocks import blocks_with_texts, parts_of
 from budget.integrations.translation.calls import FrameworkCall, tools_to_send
@@ -149,7 +149,7 @@ class BudgetModel(agents.Model):
                 raise
 
         response: agents.ModelResponse = await run_async(guarded.respond(call, send, receipt.evidence))
-        call.drop_namespaces(response.output)
+        search.drop_namespaces(response.output, call.deferred)
         if call.summaries_usage.requests:
             call.summaries_usage.add(response.usage)
             response.usage = call.summaries_usage
@@ -171,7 +171,7 @@ class BudgetModel(agents.Model):
         async with aclosing(stream.async_events()) as events:
             async for evidence in events:
                 event = event_of(evidence)
-                call.drop_namespaces(_items_in(event))
+                search.drop_namespaces(search.output_in(event), call.deferred)
                 if event.type == "response.completed" and call.summaries_usage.requests:
                     _add_usage(event.response.usage, call.summaries_usage)
                 yield event
@@ -213,12 +213,6 @@ class BudgetModel(agents.Model):
 
     def _supports_default_prompt_cache_key(self) -> bool:
         return bool(getattr(self._wrapped, "_supports_default_prompt_cache_key", bool)())
-
-
-def _items_in(event: Any) -> list[Any]:
-    if hasattr(event, "item"):
-        return [event.item]
-    return getattr(getattr(event, "response", None), "output", None) or []
 
 
 def _usage_of(stream_usage: Any) -> agents.Usage:
@@ -277,8 +271,8 @@ class _Call(FrameworkCall[list[Any]]):
         self._is_chat = (
             isinstance(wrapped, agents.OpenAIChatCompletionsModel) or "Litellm" in type(wrapped).__name__
         )
-        self.may_add_search = isinstance(wrapped, agents.OpenAIResponsesModel) and _can_defer(arguments.tools)
-        self._deferred: frozenset[str] = frozenset()
+        self.may_add_search = search.can_defer(wrapped, arguments.tools)
+        self.deferred: frozenset[str] = frozenset()  # the tools that the last attempt deferred
         items = (
             [{"role": "user", "content": arguments.input}]
             if isinstance(arguments.input, str)
@@ -386,28 +380,14 @@ class _Call(FrameworkCall[list[Any]]):
         def with_description(tool: Any, description: str) -> Any:
             return replace(tool, description=description)
 
-        def as_deferred(tool: Any) -> Any:
-            deferred = copy(tool)
-            deferred.defer_loading = True
-            return deferred
-
         given = self._arguments.tools
-        tools = tools_to_send(given, deferral, lambda tool: tool.name, with_description, as_deferred)
+        tools = tools_to_send(given, deferral, lambda tool: tool.name, with_description, search.as_deferred)
         if deferral and deferral.search:
             tools.insert(0, agents.ToolSearchTool())
         return tools
 
-    def drop_namespaces(self, items: Iterable[Any]) -> None:
-        """OpenAI calls a deferred tool in a namespace of its name, where the runner would not find it."""
-        for item in items:
-            if (
-                getattr(item, "name", None) in self._deferred
-                and getattr(item, "namespace", None) == item.name
-            ):
-                item.namespace = None
-
     def to_send(self, outgoing: Outgoing) -> Object:
-        self._deferred = outgoing.deferral.deferred if outgoing.deferral else frozenset()
+        self.deferred = outgoing.deferral.deferred if outgoing.deferral else frozenset()
         items = _input_of(self.messages_to_send(outgoing), outgoing.deferral)
         arguments = replace(self._arguments, input=items, tools=self._tools(outgoing.deferral))
         return arguments.with_max_tokens(self.lowered_max_tokens(outgoing))
@@ -436,20 +416,8 @@ class _Call(FrameworkCall[list[Any]]):
 
 
 def _input_of(messages: list[list[Any]], deferral: DeferTools | None) -> list[Any]:
-    """Each call of a tool that we defer gets its namespace back, which OpenAI demands."""
-    items = [item for message in messages for item in message]
-    if deferral is None or not deferral.deferred:
-        return items
-    for at, fields in enumerate(map(editable, items)):
-        is_call = fields.get("type") == "function_call"
-        if is_call and fields["name"] in deferral.deferred and not fields.get("namespace"):
-            items[at] = fields | {"namespace": fields["name"]}
-    return items
-
-
-def _can_defer(tools: Sequence[agents.Tool]) -> bool:
-    """The names of tools in namespaces need not be unique."""
-    return all(tool.qualified_name == tool.name for tool in tools if isinstance(tool, agents.FunctionTool))
+    items = (item for message in messages for item in message)
+    return search.with_namespaces(items, deferral.deferred if deferral else ())
 
 
 def _read(item: object) -> Message:

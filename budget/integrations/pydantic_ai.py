@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -27,15 +27,15 @@ from budget.conversation.parts import (
     Result,
     Role,
     Text,
-    ToolLoad,
 )
 from budget.formats.identities import credentials_in, end_users_in
 from budget.formats.overflow import parse_overflow
 from budget.formats.responses.replies import Piece
 from budget.formats.summary_settings import for_own_summary, for_transcript
-from budget.integrations.billed.pydantic_ai import Receipt, terms_asked
+from budget.integrations.billed.pydantic_ai import PaidFor, Receipt, terms_asked
 from budget.integrations.credentials import credentials_of
 from budget.integrations.extras import needs
+from budget.integrations.searches import pydantic_ai as search
 from budget.integrations.translation import writers
 from budget.integrations.translation.calls import FrameworkCall, tools_to_send
 from budget.integrations.translation.writers import LinkedMedia, Settings
@@ -43,7 +43,6 @@ from budget.loop.door import Door
 from budget.loop.flows import run_async
 from budget.loop.guarded_call import GuardedCall
 from budget.loop.model_call import Outgoing, Reply
-from budget.loop.money.purse import Purse
 from budget.loop.options import OnStep, Options, Pin, ScopeSpec, StoreSpec, Summarize, Windows
 from budget.models.names import same_model
 from budget.policy.plan import DeferTools
@@ -59,12 +58,7 @@ with needs("pydantic-ai"):
         ToolDefinition,
         messages,
     )
-    from pydantic_ai.capabilities import (
-        AbstractCapability,
-        CapabilityOrdering,
-        ToolSearch,
-        WrapModelRequestHandler,
-    )
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapModelRequestHandler
     from pydantic_ai.direct import model_request, model_request_stream
     from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
     from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters
@@ -97,7 +91,6 @@ _WRITERS = {
     "AnthropicModel": writers.ANTHROPIC,
     "GoogleModel": writers.GEMINI,
 }
-_SEARCH: Any = ToolSearch[Any]().get_native_tools()[0]  # the provider's own, whose class is private
 _MEDIA: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
 
 
@@ -178,7 +171,7 @@ class BudgetCapability(AbstractCapability[Any]):
         sent = call.to_send(outgoing)
         model = self._receipt.watch(sent.model, sent.model_settings, sent.model_request_parameters)
         if self._guarded.purse.is_open:
-            model = _PaidFor(model, self._guarded.purse)
+            model = PaidFor(model, self._guarded.purse)
         return replace(sent, model=model)
 
     async def after_model_request(
@@ -234,25 +227,6 @@ class BudgetCapability(AbstractCapability[Any]):
         ]
 
 
-class _PaidFor(WrapperModel):
-    """The agent opens a stream in another task than that of our hooks, so the purse goes with the model."""
-
-    def __init__(self, model: Model, purse: Purse) -> None:
-        super().__init__(model)
-        self._purse = purse
-
-    async def request(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        with self._purse.paying():
-            return await self.wrapped.request(*args, **kwargs)
-
-    @asynccontextmanager
-    async def request_stream(self, *args: Any, **kwargs: Any) -> AsyncGenerator[Any]:
-        async with AsyncExitStack() as stack:
-            with self._purse.paying():
-                stream = await stack.enter_async_context(self.wrapped.request_stream(*args, **kwargs))
-            yield stream
-
-
 def _members(model: Model) -> list[Model]:
     if isinstance(model, FallbackModel):
         return [member for each in model.models for member in _members(each)]
@@ -275,7 +249,7 @@ class _Call(FrameworkCall[_Entry]):
         self.fallbacks = [each.model_name for each in _members(request.model) if each is not model]
         self.host = model.base_url
         self._files_in_results: Any = model.profile.get("google_supported_mime_types_in_tool_returns", ())
-        self.may_add_search = not self.fallbacks and _can_defer(model, request.model_request_parameters)
+        self.may_add_search = not self.fallbacks and search.can_defer(model, request.model_request_parameters)
         history = list(_history_entries(request.messages, run))
         merged, parameters = model.prepare_request(request.model_settings, request.model_request_parameters)
         self._merged: Object = dict(merged or {})  # the model's own settings, and the run's over them
@@ -302,7 +276,7 @@ class _Call(FrameworkCall[_Entry]):
         """Where a result cannot hold a file, the framework sends that after it, between tags that name it."""
         part = entry.part
         if self.may_add_search and part is None:
-            message = replace(message, parts=(*message.parts, *_loads_in(entry.message)))
+            message = replace(message, parts=(*message.parts, *search.loads_in(entry.message)))
         items = super().items_of(entry, message)
         may_move = self._writer in (writers.CHAT, writers.GEMINI) and isinstance(
             part, messages.ToolReturnPart
@@ -406,12 +380,11 @@ class _Call(FrameworkCall[_Entry]):
             deferral,
             name_of=lambda tool: tool.name,
             with_description=lambda tool, description: replace(tool, description=description),
-            as_deferred=lambda tool: replace(tool, defer_loading=True, with_native=_SEARCH.kind),
+            as_deferred=search.as_deferred,
         )
-        native_tools = parameters.native_tools
-        if deferral and deferral.search and not _searches_in(parameters):
-            native_tools = [*native_tools, _SEARCH]
-        return replace(parameters, function_tools=tools, native_tools=native_tools)
+        if deferral and deferral.search:
+            parameters = search.with_search(parameters)
+        return replace(parameters, function_tools=tools)
 
     def _with_max_tokens(self, tokens: int | None) -> ModelSettings:
         settings = self._request.model_settings or ModelSettings()
@@ -441,23 +414,6 @@ def _settings(
         context_management=writers.MANAGED if settings.get("openai_conversation_id") else edits,
         cache_control={"ttl": "5m" if lifetime is True else lifetime} if lifetime else None,
     )
-
-
-def _can_defer(model: Model, parameters: ModelRequestParameters) -> bool:
-    """A search that the user's own function runs would know nothing of the tools that we defer."""
-    is_supported = type(_SEARCH) in model.profile.get("supported_native_tools", ())
-    return is_supported and all(search.strategy != "custom" for search in _searches_in(parameters))
-
-
-def _searches_in(parameters: ModelRequestParameters) -> list[Any]:
-    return [tool for tool in parameters.native_tools if tool.kind == _SEARCH.kind]
-
-
-def _loads_in(response: ModelMessage) -> Iterator[ToolLoad]:
-    """The framework keeps only the names of what the provider's search has loaded."""
-    for part in response.parts:
-        if isinstance(part, messages.NativeToolSearchReturnPart):
-            yield from (ToolLoad(match["name"]) for match in part.discovered_tools)
 
 
 def _chosen_tools(settings: Object) -> Sequence[str]:

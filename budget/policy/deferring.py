@@ -98,7 +98,9 @@ class Deferrer:
             if name in held and sizes[name] <= room and len(sent) < places:
                 sent.add(name)
                 room -= sizes[name]
-        return replace(least, dropped=least.dropped - sent, deferred=least.deferred - sent)
+        deferred = least.deferred - sent
+        search = least.search if deferred else None  # one with nothing to find is refused
+        return replace(least, dropped=least.dropped - sent, deferred=deferred, search=search)
 
     def _providers_search(self, request: Parsed) -> Object | None:
         model = self._account.subject.model

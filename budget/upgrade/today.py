@@ -29,16 +29,16 @@ class Measured(NamedTuple):
         return self.origin[5] is not None
 
     @property
-    def setup(self) -> Setup:
+    def setup(self) -> MeasuredSetup:
         digest, system, tools, _, max_output, _, continues, *_ = self.request[0]
-        return Setup(digest, _tokens(system), _tokens(tools.get("total")), max_output, continues)
+        return MeasuredSetup(digest, _tokens(system), _tokens(tools.get("total")), max_output, continues)
 
     @property
-    def messages(self) -> list[Message]:
+    def messages(self) -> list[MeasuredMessage]:
         return [_message(*stored[:4]) for stored in self.request[1]]
 
 
-class Setup(NamedTuple):
+class MeasuredSetup(NamedTuple):
     digest: str
     system_tokens: int
     tools_tokens: int
@@ -46,7 +46,7 @@ class Setup(NamedTuple):
     continues: str
 
 
-class Message(NamedTuple):
+class MeasuredMessage(NamedTuple):
     digest: str
     tokens: int
     is_of_unknown_size: bool
@@ -83,9 +83,9 @@ def _read(snapshot: Snapshot) -> Measured:
     return Measured(origin, request, snapshot.total)
 
 
-def _message(digest: str, _role: str, count: list[Any], boundary_tokens: int = 0) -> Message:
+def _message(digest: str, _role: str, count: list[Any], boundary_tokens: int = 0) -> MeasuredMessage:
     has_notes = any(count[3:])
-    return Message(digest, _tokens(count) + boundary_tokens, has_notes)
+    return MeasuredMessage(digest, _tokens(count) + boundary_tokens, has_notes)
 
 
 def _tokens(count: list[Any] | None) -> int:

@@ -85,6 +85,13 @@ def test_the_providers_own_search_is_used_and_the_list_never_changes(api, model,
     assert len(tools) == 1 + len(given) - 1
 
 
+def test_no_search_is_added_where_nothing_can_be_deferred():
+    tool = {"name": "only", "description": " word" * 5_000, "input_schema": SCHEMA}
+    request = arguments("messages", [say("messages", "user", "Go.")], "claude-sonnet-4-6", tools=[tool])
+    step = step_for("claude-sonnet-4-6", request | {"tool_choice": {"type": "tool", "name": "only"}})
+    assert step.request["tools"] == [tool]
+
+
 def test_openai_still_shows_a_deferred_tools_description_unless_it_is_in_a_namespace():
     tool = {"type": "function", "name": "a", "description": " word" * 500, "defer_loading": True}
     namespace = {"type": "namespace", "name": "n", "description": "Things.", "tools": [tool]}

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +14,7 @@ from budget.formats.responses import read_outcome
 from budget.integrations.billed.taps import Listener, OnHear
 from budget.integrations.billed.terms import TERMS, terms_in
 from budget.integrations.extras import needs
+from budget.loop.money.purse import Purse
 
 with needs("pydantic-ai"):
     from pydantic_ai import ModelSettings
@@ -77,6 +80,25 @@ class _Watched(WrapperModel):
 
     def request_stream(self, *args: Any, **kwargs: Any) -> Any:
         return self._twin.request_stream(*args, **kwargs)
+
+
+class PaidFor(WrapperModel):
+    """The agent opens a stream in another task than that of our hooks, so the purse goes with the model."""
+
+    def __init__(self, model: Model, purse: Purse) -> None:
+        super().__init__(model)
+        self._purse = purse
+
+    async def request(self, *args: Any, **kwargs: Any) -> ModelResponse:
+        with self._purse.paying():
+            return await self.wrapped.request(*args, **kwargs)
+
+    @asynccontextmanager
+    async def request_stream(self, *args: Any, **kwargs: Any) -> AsyncGenerator[Any]:
+        async with AsyncExitStack() as stack:
+            with self._purse.paying():
+                stream = await stack.enter_async_context(self.wrapped.request_stream(*args, **kwargs))
+            yield stream
 
 
 def terms_asked(settings: Object) -> dict[str, str]:
