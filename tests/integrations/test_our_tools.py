@@ -105,8 +105,11 @@ def test_the_providers_own_search_is_used_where_the_framework_passes_it_on(
 
     # The call's argument is cut to make room, and the call keeps its namespace.
     server.script = lambda request: "Done."
-    agent = make_agent(api, name=name, tools=tools, config=LIMITED, context_window=5_500, summarize=str)
-    assert agent.run("Go on.", run.history, mode=mode).answer == "Done."
+    agent = make_agent(api, name=name, tools=tools, config=LIMITED, context_window=2_500)
+    history = run.history[:-1]  # so that the call is in the last turn, which no summary replaces
+    assert agent.run("Go on.", history, mode=mode).answer == "Done."
+    [arguments] = server.requests[-1].texts("call")
+    assert "omitted" in arguments
 
 
 def test_find_tools_is_used_where_names_and_descriptions_alone_are_too_much(make_agent, server):
