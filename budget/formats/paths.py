@@ -15,6 +15,10 @@ _PATHS = {
     "anthropic-messages": re.compile(r"/v1/messages$"),
     "gemini-generate": re.compile(r"/models/(?P<model>.+):(?P<stream>streamG|g)enerateContent$"),
 }
+_OTHER_MODEL_PATHS = re.compile(
+    r"/(completions|messages|batches|interactions|responses/compact|converse(-stream)?|invoke[\w-]*)$"
+    r"|:\w*(Predict|Content)$|:generateContent$|:rawPredict$"
+)
 
 
 class Endpoint(NamedTuple):
@@ -32,3 +36,13 @@ def endpoint_at(path: str) -> Endpoint | None:
             named = found.groupdict()
             return Endpoint(format_named(api), named.get("model", ""), named.get("stream") == "streamG")
     return None
+
+
+def may_generate(path: str) -> bool:
+    """Whether a path that `endpoint_at` does not know may have a model write, as that of a batch does."""
+    path = path.partition("?")[0].rstrip("/")
+    return bool(_OTHER_MODEL_PATHS.search(path)) and not is_for_embeddings(path)
+
+
+def is_for_embeddings(path_or_model: str) -> bool:
+    return "embed" in path_or_model.lower()

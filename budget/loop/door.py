@@ -57,8 +57,8 @@ class Door:
         limits = [account.limit_usd for account in accounts_of(scope)] if scope else []
         if any(limit is not None for limit in (*limits, self.conversation_limit_usd)):
             raise ConfigError(
-                "max_spend_usd is set, but this request names no model or holds no messages, "
-                "so it cannot be priced"
+                "max_spend_usd is set, but this request cannot be priced: it is a batch, is for an API that "
+                "is not measured, or has no model or messages. Send it through a client with no limit"
             )
 
     def target_of(self, call: ModelCall) -> Target:

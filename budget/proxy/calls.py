@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from urllib.parse import parse_qsl
 
@@ -10,7 +9,7 @@ from budget.conversation.parts import Object
 from budget.errors import RequestError
 from budget.formats.identities import credentials_in, end_users_in
 from budget.formats.json_bytes import parse_json
-from budget.formats.paths import Endpoint, endpoint_at
+from budget.formats.paths import Endpoint, endpoint_at, may_generate
 from budget.formats.reading import split
 from budget.loop.door import Door
 from budget.loop.model_call import ModelCall, Reply
@@ -20,10 +19,6 @@ from budget.policy.summary_requests import SummaryRequest
 from budget.proxy.callers import Caller
 
 _COMPACT = "/compact"  # after the path of Responses, with the same body
-_OTHER_MODEL_PATHS = re.compile(
-    r"/(completions|messages|batches|interactions|converse(-stream)?|invoke[\w-]*)$|:\w*(Predict|Content)$"
-    r"|:generateContent$|:rawPredict$"
-)
 
 
 def model_endpoint(method: str, path: str) -> Endpoint | None:
@@ -32,7 +27,7 @@ def model_endpoint(method: str, path: str) -> Endpoint | None:
 
 def generates_unread(method: str, path: str) -> bool:
     """Whether a path that is not served may have a model write, and so cost as much as any that is."""
-    return method == "POST" and bool(_OTHER_MODEL_PATHS.search(path.rstrip("/"))) and "mbed" not in path
+    return method == "POST" and may_generate(path)
 
 
 class ProxyCall(ModelCall):

@@ -9,7 +9,8 @@ from typing import Any
 from budget.conversation.parts import Object
 from budget.errors import ConfigError
 from budget.formats import format_named
-from budget.integrations.clients.calls import ClientCall, shallow_copy
+from budget.formats.paths import is_for_embeddings
+from budget.integrations.clients.calls import ClientCall, shallow_copy, unguarded
 from budget.integrations.clients.hooks import require
 from budget.integrations.credentials import credentials_of
 from budget.loop.door import Door
@@ -21,6 +22,7 @@ from budget.loop.options import Options
 from budget.loop.streams import GuardedStream, Source, all_events
 
 _WIRE = format_named("bedrock-converse")
+_UNMEASURED = ("invoke_model", "invoke_model_with_response_stream", "start_async_invoke")
 
 
 def wrapped(client: Any, options: Options) -> Any:
@@ -43,8 +45,7 @@ def wrapped(client: Any, options: Options) -> Any:
 
     def respond(**request: Any) -> Any:
         if not _can_be_guarded(request):
-            run(door.check_may_go_unguarded())
-            return converse(**request)
+            return run(unguarded(door, converse, **request))
         call = call_of(request, lambda body: Reply.of([converse(**body)]))
         return run(GuardedCall(door).respond(call, lambda it: converse(**it.request), lambda it: it))
 
@@ -54,8 +55,7 @@ def wrapped(client: Any, options: Options) -> Any:
 
     def stream(**request: Any) -> Any:
         if not _can_be_guarded(request):
-            run(door.check_may_go_unguarded())
-            return converse_stream(**request)
+            return run(unguarded(door, converse_stream, **request))
         call = call_of(request, lambda body: Reply.of(run(all_events(open_stream(body)))))
         guarded = GuardedStream(GuardedCall(door), call, lambda it: open_stream(it.request))
         run(guarded.start())
@@ -68,7 +68,18 @@ def wrapped(client: Any, options: Options) -> Any:
     guarded = shallow_copy(client)
     guarded.converse = respond
     guarded.converse_stream = stream
+    for name in _UNMEASURED:
+        if hasattr(type(client), name):
+            setattr(
+                guarded, name, partial(_send_unmeasured, door, partial(getattr(type(client), name), client))
+            )
     return guarded
+
+
+def _send_unmeasured(door: Door, send: Callable[..., Any], /, **request: Any) -> Any:
+    if is_for_embeddings(str(request.get("modelId"))):
+        return send(**request)
+    return run(unguarded(door, send, **request))
 
 
 def _can_be_guarded(request: Object) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from budget.conversation.parts import Object
@@ -10,6 +11,8 @@ from budget.formats.base import Format
 from budget.formats.identities import end_users_in
 from budget.formats.reading import split
 from budget.integrations.retries import watch_retries
+from budget.loop.door import Door
+from budget.loop.flows import Flow, Job
 from budget.loop.model_call import ModelCall, Reply
 from budget.policy.summary_requests import SummaryRequest
 
@@ -55,6 +58,12 @@ def then(result: Any, function: Callable[[Any], T]) -> T | Awaitable[T]:
         return function(await result)
 
     return later() if isinstance(result, Awaitable) else function(result)
+
+
+def unguarded(door: Door, send: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Flow[Any]:
+    """A call to a model that cannot be measured. Under a spend limit it is refused."""
+    yield from door.check_may_go_unguarded()
+    return (yield Job(partial(send, *args, **kwargs)))
 
 
 def shallow_copy(original: T, **class_attributes: object) -> T:

@@ -14,7 +14,7 @@ from budget.conversation.parts import Object
 from budget.formats import format_named
 from budget.formats.blocks import editable
 from budget.formats.identities import credentials_in
-from budget.integrations.clients.calls import ClientCall, shallow_copy, then
+from budget.integrations.clients.calls import ClientCall, shallow_copy, then, unguarded
 from budget.integrations.clients.hooks import require
 from budget.integrations.credentials import credentials_of
 from budget.loop.door import Door
@@ -32,7 +32,7 @@ def wrapped(client: Any, options: Options) -> Any:
     require(client, "_api_client", "_models", "_aio")
     door = Door(options, memories_of(client._api_client))
     # A client closes its connections when it is collected, and the copy shares them.
-    copy = shallow_copy(client, __del__=lambda self: None)
+    copy = shallow_copy(client, __del__=lambda self: None, **_unmeasured(client, door, run))
     copy._unguarded = client
     copy._models = _guarded(client.models, door, run)
     copy._aio = _guarded_async(client.aio, door)
@@ -46,9 +46,22 @@ def wrapped_async(client: Any, options: Options) -> Any:
 
 def _guarded_async(client: Any, door: Door) -> Any:
     require(client, "_models")
-    copy = shallow_copy(client)
+    copy = shallow_copy(client, **_unmeasured(client, door, run_async))
     copy._models = _guarded(client.models, door, run_async)
     return copy
+
+
+def _unmeasured(client: Any, door: Door, drive: Callable[[Flow[Any]], Any]) -> dict[str, property]:
+    """The client's other ways to call a model."""
+
+    def checked(name: str, _: object) -> Any:
+        resource = getattr(client, name)
+        copy = shallow_copy(resource)
+        copy.create = lambda *args, **kwargs: drive(unguarded(door, resource.create, *args, **kwargs))
+        return copy
+
+    names = [name for name in ("batches", "interactions") if hasattr(type(client), name)]
+    return {name: property(partial(checked, name)) for name in names}
 
 
 def _guarded(models: Any, door: Door, drive: Callable[[Flow[Any]], Any]) -> Any:

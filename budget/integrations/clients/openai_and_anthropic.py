@@ -18,9 +18,9 @@ from budget.conversation.parts import Object
 from budget.formats.base import Format
 from budget.formats.blocks import editable
 from budget.formats.identities import credentials_in
-from budget.formats.paths import endpoint_at
+from budget.formats.paths import endpoint_at, may_generate
 from budget.formats.streaming import refuses_usage_option, with_usage_option
-from budget.integrations.clients.calls import ClientCall
+from budget.integrations.clients.calls import ClientCall, unguarded
 from budget.integrations.clients.hooks import require, unhooked
 from budget.integrations.credentials import credentials_of
 from budget.loop.door import Door
@@ -69,6 +69,8 @@ class _Post:
 
     def __call__(self, path: str, **arguments: Any) -> Any:
         endpoint = endpoint_at(path)
+        if endpoint is None and may_generate(path):
+            return self.drive(unguarded(self.door, self.bare, path, **arguments))
         if endpoint is None or not isinstance(arguments.get("body"), dict):
             return self.bare(path, **arguments)
         options = dict(arguments.pop("options", {}))

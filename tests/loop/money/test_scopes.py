@@ -1,5 +1,6 @@
 """Scopes: nesting, periods, waiting, forgetting, and workers that race, die or lose their store."""
 
+import asyncio
 import subprocess
 import sys
 import threading
@@ -278,3 +279,29 @@ def test_a_request_that_cannot_be_priced_is_refused_under_a_limit(worker, server
         with pytest.raises(budget.ConfigError, match="cannot be priced"):
             worker("converse", **limit).converse(modelId="arn:aws:bedrock:us-east-1:1:prompt/A")
     assert not server.requests
+
+
+UNMEASURED = [
+    ("chat", lambda client: client.completions.create(model="gpt-3.5-turbo-instruct", prompt="Hi")),
+    (
+        "chat",
+        lambda it: it.batches.create(input_file_id="f", endpoint="/v1/responses", completion_window="24h"),
+    ),
+    ("chat", lambda client: client.responses.compact(model="gpt-5", input="Hi")),
+    ("messages", lambda client: client.messages.batches.create(requests=[])),
+    ("messages", lambda client: client.beta.messages.batches.create(requests=[])),
+    ("converse", lambda client: client.invoke_model(modelId="a", body="{}")),
+    ("gemini", lambda client: client.batches.create(model="gemini-2.5-flash", src="files/a")),
+    ("gemini", lambda it: asyncio.run(it.aio.batches.create(model="gemini-2.5-flash", src="files/a"))),
+    ("gemini", lambda client: client.interactions.create(model="gemini-2.5-flash", input="Hi")),
+]
+
+
+@pytest.mark.parametrize(("api", "call"), UNMEASURED)
+def test_a_batch_or_another_api_is_refused_under_a_limit_and_sent_without_one(worker, api, call):
+    with pytest.raises(budget.ConfigError, match="cannot be priced"):
+        call(worker(api, scope=budget.Scope("a", max_spend_usd=1)))
+    with pytest.raises(
+        Exception, match=r"404|Not Found"
+    ):  # it has reached the server, which has no such path
+        call(worker(api, scope=budget.Scope("b")))
