@@ -64,7 +64,7 @@ class Deferrer:
         if search and has_finder and not self._is_enough(search, request, most):
             search = None
         wanted = _wanted_by(given, follows_searches=search is None)
-        question = (self._account.subject, request.wire, toolset, wanted)
+        question = (self._account.subject, request.wire, toolset, wanted, search)
         if self._last is None or self._last[0] != question:
             self._last = question, self._choose(request, wanted, search, most)
         return self._last[1]

@@ -11,6 +11,7 @@ import pytest
 from doors import BEDROCK, CLAUDE, DOORS, GEMINI, GPT, conversation, words
 from google import genai
 from integrations.conftest import MODELS
+from integrations.scripts import is_for_summary
 from loopback import DROPPED, Failure
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -85,6 +86,19 @@ def test_a_framework_counts_the_lost_try_and_the_answered_one(make_agent, server
     with suppress(openai.OpenAIError, pydantic_ai.ModelAPIError):  # some clients make no second try
         make_agent(api, config=CONFIG, scope=scope, max_tokens=50).run(PROMPT)
     assert scope.spent.requests == len(server.requests) > 0
+
+
+def test_the_tries_for_a_summary_stop_too(make_agent, server):
+    history = make_agent(max_tokens=50).run(PROMPT).history
+    history = make_agent(max_tokens=50).run(PROMPT, history).history
+    server.requests.clear()
+    drop_first(server, 9)
+    scope = scope_for(2)
+    with pytest.raises(budget.SpendLimitError):
+        make_agent(config=CONFIG, scope=scope, max_tokens=50).run(words(1_000), history)
+    assert all(map(is_for_summary, server.requests))
+    assert len(server.requests) == scope.spent.requests > 0
+    assert scope.spent.usd <= 2.5 * 3_100 / 1e6
 
 
 def test_a_fallback_after_a_lost_request_is_paid_for_too(server):
