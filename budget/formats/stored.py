@@ -17,7 +17,7 @@ def stored_reading(reading: Reading) -> dict[str, Any]:
     return {
         "api": reading.format.api,
         "settings": picklable(reading.settings),
-        "setup": _flattened(reading.setup),
+        "setup": stored_part(reading.setup),
         "items": picklable(reading.mirrors[: reading.length]),
     }
 
@@ -38,12 +38,12 @@ def reading_of(
     )
 
 
-def _flattened(value: Any) -> Any:
+def stored_part(value: Any) -> Any:
     """JSON has no tuples, so one stands for a part (its name and fields) or for a tuple (None and items)."""
     if dataclasses.is_dataclass(value):
         fields = (field.name for field in dataclasses.fields(value) if field.init)
-        return type(value).__name__, {name: _flattened(getattr(value, name)) for name in fields}
-    return (None, list(map(_flattened, value))) if isinstance(value, tuple) else value
+        return type(value).__name__, {name: stored_part(getattr(value, name)) for name in fields}
+    return (None, list(map(stored_part, value))) if isinstance(value, tuple) else value
 
 
 def _rebuilt(value: Any) -> Any:

@@ -255,7 +255,8 @@ class _Call(FrameworkCall[AnyMessage]):
             call["args"] = json.loads(cut) if isinstance(cut, str) else cut
         content = message.content
         if not isinstance(content, str):
-            content = [kept for block in content if (kept := _with_cut_arguments(block, arguments))]
+            blocks = (_with_cut_arguments(block, arguments) for block in content)
+            content = [block for block in blocks if block is not None]
         return message.model_copy(update={"tool_calls": calls, "content": content})
 
     def new_message(self, role: Role, text: str) -> AnyMessage:

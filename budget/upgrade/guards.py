@@ -43,7 +43,7 @@ def upgraded_guard(old: dict[str, Any]) -> dict[str, Any]:
         None,  # the compaction that was asked for, which was not recorded
         send,
         {identity: [refusal, output.was_blamed, _least_output(output)]},
-        [_edit(at, edit, latest_request["api"]) for at, edit in old["_clearing"].edits.items()],
+        _edits(old["_clearing"].edits, latest_request and latest_request["api"]),
         sorted(map(digest_of_text, cleared_calls)),
     ]
     return {
@@ -98,11 +98,19 @@ def _least_output(output: Any) -> str:
     return "once" if output.is_least_for_now else "no"
 
 
-def _edit(at: int, old: Any, api: str) -> list[Any]:
+def _edits(old: dict[int, Any], api: str | None) -> list[Any]:
+    """Today's reader may give a message another digest, so each is read again, before and after its edit."""
+    items = [item for edit in old.values() for item in (edit.seen, edit.replacement)]
+    read_today = measured("any", picklable(items), api=api, counter=len).messages
+    digests = [message.digest for message in read_today]
+    pairs = zip(digests[::2], digests[1::2], strict=True)
+    return [_edit(at, edit, pair) for (at, edit), pair in zip(old.items(), pairs, strict=True)]
+
+
+def _edit(at: int, old: Any, todays_digests: tuple[str, str]) -> list[Any]:
     """Where a message is, the digests of the forms that it has had, and what is taken out of it."""
     digests = [part_from(form).digest for form in old.forms]
-    as_read_today = measured("any", picklable([old.seen, old.replacement]), api=api, counter=len)
-    digests += [message.digest for message in as_read_today.messages]
+    digests += todays_digests
     results = []
     for nth, text in old.texts.items():
         if found := PLACEHOLDER.fullmatch(text):

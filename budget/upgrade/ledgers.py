@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from budget.formats.mirror import picklable
-from budget.upgrade.records import flattened, part_from, rows_in, tally_of
+from budget.formats.stored import stored_part
+from budget.upgrade.records import part_from, rows_in, tally_of
 from budget.upgrade.today import Measured, measured, measured_last, version_one_state
 
 _OWN_ATTRIBUTES = {
@@ -55,7 +56,7 @@ def _request(reading: Any) -> dict[str, Any]:
     return {
         "api": reading.format.api,
         "settings": picklable(reading.settings),
-        "setup": flattened(reading.setup),
+        "setup": stored_part(part_from(reading.setup)),
         "items": picklable(reading.mirrors[: reading.length]),
     }
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from typing import Any
 
@@ -59,17 +58,6 @@ def part_from(old: Any) -> Any:
     if isinstance(old, Record):
         part_class = getattr(parts, type(old).__name__)
         return part_class(*map(part_from, old.values))
-    return old
-
-
-def flattened(old: Any) -> Any:
-    """A part as a ledger's pickle holds it: its name and its fields. A tuple has no name."""
-    if isinstance(old, tuple):
-        return None, list(map(flattened, old))
-    if isinstance(old, Record):
-        name = type(old).__name__
-        fields = [field.name for field in dataclasses.fields(getattr(parts, name))]
-        return name, dict(zip(fields, map(flattened, old.values), strict=False))
     return old
 
 

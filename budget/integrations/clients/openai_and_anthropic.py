@@ -96,8 +96,8 @@ class _Request:
         self.guarded = GuardedCall(self.post.door)
         is_stored_prompt = not self.body.get("model") or self.body.get(self.wire.key) is None
         if is_stored_prompt:
-            yield from self.post.door.check_may_go_unguarded()
-            return (yield from self._post(self.body, self.options))
+            given = self.arguments | {"body": self.body, "options": self.options}
+            return (yield from unguarded(self.post.door, self.post.bare, self.path, **given))
         call = ClientCall(
             self.wire,
             self.body,
