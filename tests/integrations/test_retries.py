@@ -113,6 +113,16 @@ def test_a_fallback_after_a_lost_request_is_paid_for_too(server):
     assert scope.spent.requests == len(server.requests) == 2
 
 
+def test_a_wrapped_client_with_no_limit_does_not_hide_its_tries_from_the_frameworks(server):
+    scope = scope_for(9)
+    drop_first(server, 1)
+    client = budget.wrap(openai.AsyncOpenAI(base_url=server.url, api_key="test"))
+    model = OpenAIChatModel(GPT, provider=OpenAIProvider(openai_client=client))
+    capability = BudgetCapability(config=CONFIG, scope=scope)
+    pydantic_ai.Agent(model, capabilities=[capability], model_settings={"max_tokens": 50}).run_sync(PROMPT)
+    assert scope.spent.requests == len(server.requests) == 2
+
+
 def test_litellm_does_not_hide_the_refusal(server):
     import agents
     from agents.extensions.models.litellm_model import LitellmModel

@@ -107,8 +107,8 @@ class Purse:
 
     @contextmanager
     def paying(self) -> Iterator[None]:
-        """Around whatever may send the request."""
-        token = paying_purse.set(self)
+        """Around whatever may send the request. One that is not open leaves the paying to any outside it."""
+        token = paying_purse.set(self if self.is_open else paying_purse.get())
         try:
             yield
         finally:
