@@ -8,6 +8,7 @@ enum {
     LONGEST_HINT = 8,
     MOST_HINTS = 128,
     GRAM_BITS = 14,
+    STRETCH = 16, // bytes that are passed over at once
 };
 
 typedef struct {
@@ -63,15 +64,27 @@ static bool starts_hint(const hint_set *set, const uint8_t *at, const uint8_t *e
     return false;
 }
 
+// One branch for a whole stretch, since most have no gram.
+INLINE bool has_any_gram(const hint_set *set, const uint8_t *stretch) {
+    unsigned found = 0;
+    UNROLLED
+    for (size_t i = 0; i < STRETCH; i += 2)
+        found |= has_gram(set, stretch + i);
+    return found;
+}
+
 // A place in the next hint, or NULL. It reads every second gram, which is the first or the second of a hint.
 static const uint8_t *next_hint(const hint_set *set, const uint8_t *start, const uint8_t *end) {
     size_t size = (size_t)(end - start);
-    UNROLLED
-    for (size_t i = 0; i + GRAM <= size; i += 2) {
-        const uint8_t *at = start + i;
-        if (!has_gram(set, at)) continue;
-        if (i > 0 && has_gram(set, at - 1) && starts_hint(set, at - 1, end)) return at;
-        if (i + GRAM < size && has_gram(set, at + 1) && starts_hint(set, at, end)) return at;
+    for (size_t i = 0; i + GRAM <= size;) {
+        while (i + STRETCH + GRAM <= size && !has_any_gram(set, start + i))
+            i += STRETCH;
+        for (size_t stop = i + STRETCH; i < stop && i + GRAM <= size; i += 2) {
+            const uint8_t *at = start + i;
+            if (!has_gram(set, at)) continue;
+            if (i > 0 && has_gram(set, at - 1) && starts_hint(set, at - 1, end)) return at;
+            if (i + GRAM < size && has_gram(set, at + 1) && starts_hint(set, at, end)) return at;
+        }
     }
     return NULL;
 }
